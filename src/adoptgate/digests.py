@@ -1,0 +1,20 @@
+"""Content hashes. Locks and ledgers store them, so their recipe never changes."""
+
+import hashlib
+import json
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def of_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def of(value: object) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    return of_bytes(_CANONICAL.encode(value).encode())
+
+
+def short(value: object) -> str:
+    """A digest for names that people read and that every measurement repeats."""
+    return of(value)[:16]
