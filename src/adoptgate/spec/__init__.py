@@ -1,0 +1,1 @@
+"""The files that users write: their models and their readers."""

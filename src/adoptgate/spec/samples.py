@@ -1,0 +1,83 @@
+"""A sample: the items that a trial measures."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from adoptgate import digests
+from adoptgate.errors import Invalid, Place
+from adoptgate.spec import tables
+from adoptgate.text import code, suggest
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: str
+    line: int
+    cells: tables.Row
+    digest: str
+
+    def text(self, column: str) -> str:
+        cell = self.cells.get(column, "")
+        return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: str
+    items: list[Item]
+
+    @cached_property
+    def digest(self) -> str:
+        """The order of rows does not matter, so shuffling a sample does not make a new one."""
+        return digests.of(sorted(item.digest for item in self.items))
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list({column: None for item in self.items for column in item.cells})
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def require(
+        self, columns: Iterable[str], needed_by: str, *, may_be_empty: bool = False
+    ) -> None:
+        for column in columns:
+            if column not in self.columns:
+                raise Invalid(
+                    f"There is no {code(column)} column, which {needed_by} needs.",
+                    f"Add it, or correct the name. {suggest(column, self.columns)}",
+                    Place(self.path),
+                )
+            for item in self.items:
+                if column not in item.cells or not (may_be_empty or item.text(column).strip()):
+                    raise Invalid(
+                        f"Item {code(item.id)} has no {code(column)}, which {needed_by} needs.",
+                        "Fill it in, or remove the item, and freeze again.",
+                        Place(self.path, item.line),
+                    )
+
+
+def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample:
+    items: dict[str, Item] = {}
+    for line, row in tables.rows(path, content, ["id"], aliases):
+        item_id = row["id"] = name_in(row, "id", path, line)
+        if twin := items.get(item_id):
+            raise Invalid(
+                f"The id {code(item_id)} is also on line {twin.line}.",
+                "Give each item its own id.",
+                Place(path, line),
+            )
+        filled = {column: cell for column, cell in row.items() if cell != ""}
+        items[item_id] = Item(item_id, line, row, digests.of(filled))
+    if not items:
+        raise Invalid("The sample has no items.", "Add a row for each item.", Place(path))
+    return Sample(path, list(items.values()))
+
+
+def name_in(row: tables.Row, column: str, path: str, line: int) -> str:
+    """A cell that names something, such as an id or a judge."""
+    if isinstance(cell := row[column], str) and (name := cell.strip()):
+        return name
+    raise Invalid(f"This row has no {code(column)}.", "Fill it in with text.", Place(path, line))
