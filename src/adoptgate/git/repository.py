@@ -1,0 +1,178 @@
+"""A git repository, driven through plumbing so that the work tree and index stay untouched."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from adoptgate.errors import Incomplete, Invalid
+from adoptgate.text import code, one_line
+
+NETWORK_SECONDS = 600
+
+
+class GitFailed(Incomplete):
+    def __init__(self, command: str, detail: str) -> None:
+        self.detail = one_line(detail.strip(), 400)
+        super().__init__(f"`git {command}` failed: {self.detail}", "Put that right and run again.")
+
+
+class Repository:
+    def __init__(self, folder: Path, env: Mapping[str, str], *, trusted: bool = False) -> None:
+        """`trusted` is for a container, which sees the checkout under another user's id."""
+        self._git = ["git", "--literal-pathspecs"]
+        if trusted:
+            self._git += ["-c", f"safe.directory={folder}"]
+        self._env = {**env, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        self._reader: subprocess.Popen[bytes] | None = None
+        self.root = folder
+        try:
+            found = self.text(
+                "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
+            )
+        except GitFailed as failure:
+            raise Invalid(
+                f"{code(folder)} is not in a usable git repository ({failure.detail}).",
+                "Run adoptgate inside a checkout, with git 2.38 or later on the PATH.",
+            ) from failure
+        self.root, self.git_dir = map(Path, found.splitlines())
+        self.began_shallow = (self.git_dir / "shallow").exists()
+        """True of a CI checkout, where fetching stays thin. A full clone is kept whole."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._reader:
+            self._reader.communicate()
+            self._reader = None
+
+    def run(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        try:
+            done = subprocess.run(
+                [*self._git, *args],
+                cwd=self.root,
+                env=self._env,
+                input=stdin,
+                capture_output=True,
+                timeout=NETWORK_SECONDS,
+                start_new_session=True,  # Ctrl-C must not kill the write that saves the work
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise GitFailed(args[0], str(error)) from error
+        if done.returncode not in ok:
+            raise GitFailed(args[0], done.stderr.decode(errors="replace"))
+        return done.stdout
+
+    def text(self, *args: str, ok: tuple[int, ...] = (0,)) -> str:
+        return self.run(*args, ok=ok).decode(errors="replace").strip()
+
+    def find(self, ref: str) -> str | None:
+        """The commit that a ref names, if there is one."""
+        named = f"{ref}^{{commit}}"
+        return (
+            self.text("rev-parse", "-q", "--verify", "--end-of-options", named, ok=(0, 1)) or None
+        )
+
+    def commit(self, ref: str) -> str:
+        if found := self.find(ref):
+            return found
+        raise Invalid(
+            f"This checkout has no commit {code(ref)}.",
+            "Check the spelling, or fetch it first with `git fetch origin`.",
+        )
+
+    def parents(self, commit: str) -> list[str]:
+        """Read from the commit itself, which names them even in a shallow clone."""
+        header = (self.read(commit) or b"").partition(b"\n\n")[0].splitlines()
+        return [line[7:].decode() for line in header if line.startswith(b"parent ")]
+
+    def merge(self, base: str, head: str) -> tuple[str, frozenset[str]]:
+        """The tree of `head` merged into `base`, and the paths that conflict."""
+        if base == head or base in self.parents(head):
+            return head, frozenset()
+        try:
+            merged = self.text(
+                "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, head,
+                ok=(0, 1),
+            )  # fmt: skip
+        except GitFailed as failure:
+            raise Incomplete(
+                f"The head cannot be merged into the base ({failure.detail}).",
+                "Fetch their shared history with `git fetch --unshallow`; use git 2.38 or later.",
+            ) from failure
+        tree, *conflicts = merged.strip("\0").split("\0")
+        return tree, frozenset(conflicts)
+
+    def last_change(self, commit: str, paths: Sequence[str]) -> str | None:
+        """The latest commit on the main line, up to `commit`, that touched these paths."""
+        return self.text("log", "-1", "--first-parent", "--format=%H", commit, "--", *paths) or None
+
+    def cut_at(self, commit: str) -> bool:
+        """Whether a shallow clone lacks what came before this commit."""
+        cuts = self.git_dir / "shallow"
+        return cuts.exists() and commit in cuts.read_text() and bool(self.parents(commit))
+
+    def deepen(self, commit: str) -> None:
+        """Fetches a commit's history into a shallow clone, without the files' contents."""
+        if self.began_shallow:
+            # Unlike --unshallow, this leaves every other branch as thin as it was.
+            self.fetch(commit, options=("--depth=100000000", "--filter=blob:none"))
+
+    def fetch(self, *refspecs: str, options: tuple[str, ...] = ()) -> None:
+        """Fetch from `origin`. A shallow clone gets only the tips, unless `options` ask more."""
+        depth = (options or ("--depth=1",)) if self.began_shallow else ()
+        quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance")
+        wanted = "\n".join(refspecs).encode()
+        self.run(
+            "fetch", *quiet, "--no-recurse-submodules", *depth, "--stdin", "origin", stdin=wanted
+        )
+
+    def prefetch(self, commit: str, paths: Sequence[str]) -> None:
+        """Files that a thin fetch left out, in one round trip and not one each."""
+        if not (self.began_shallow and paths):
+            return
+        blobs = self.run("ls-tree", "--object-only", commit, "--", *paths)
+        # This is how git itself asks for a missing object. If it fails, reading one says why.
+        self.run(
+            "-c", "fetch.negotiationAlgorithm=noop", "fetch", "--quiet", "--no-tags",
+            "--no-write-fetch-head", "--no-auto-maintenance", "--no-recurse-submodules",
+            "--filter=blob:none", "--stdin", "origin",
+            stdin=blobs or commit.encode(), ok=(0, 1, 128),
+        )  # fmt: skip
+
+    def read(self, name: str) -> bytes | None:
+        """The content of an object such as `COMMIT:PATH`. Links are followed inside the tree."""
+        found = self._ask("contents", name)
+        return found[2] if found and found[1] != b"tree" else None
+
+    def object_id(self, name: str) -> str | None:
+        found = self._ask("info", name)
+        return found[0].decode() if found else None
+
+    def _ask(self, command: str, name: str) -> tuple[bytes, bytes, bytes] | None:
+        if self._reader is None:
+            self._reader = subprocess.Popen(
+                [*self._git, "cat-file", "--batch-command", "--follow-symlinks"],
+                cwd=self.root,
+                env=self._env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+        requests, answers = self._reader.stdin, self._reader.stdout
+        assert requests and answers
+        requests.write(f"{command} {one_line(name, 5000)}\n".encode())
+        requests.flush()
+        header = answers.readline().split()
+        if not header:
+            self.__exit__()
+            raise GitFailed("cat-file", f"could not read {name}")
+        if header[-1] in (b"missing", b"ambiguous"):
+            return None
+        broken_link = len(header) == 2
+        content = b""
+        if broken_link or command == "contents":
+            content = answers.read(int(header[-1]))
+            answers.read(1)
+        return None if broken_link else (header[0], header[1], content)

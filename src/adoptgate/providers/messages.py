@@ -1,0 +1,63 @@
+"""What goes to a model and what comes back, in no one API's shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from adoptgate import digests
+from adoptgate.spec.endpoints import Api
+from adoptgate.spec.fields import Json, Strict
+from adoptgate.spec.lineup import Tool
+from adoptgate.spec.usage import Usage
+
+
+class Callee(Strict):
+    """A model, with every setting that shapes its replies."""
+
+    endpoint: str
+    api: Api
+    model: str
+    params: dict[str, Json] = {}
+    max_output_tokens: int | None = None
+
+    @property
+    def use(self) -> str:
+        return f"{self.endpoint}/{self.model}"
+
+    @property
+    def digest(self) -> str:
+        return digests.of(self.model_dump(exclude_defaults=True))
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: Any
+    """Parsed JSON, or the text as sent where it was not JSON."""
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    tool_calls: Sequence[ToolCall] = ()
+    tool_call_id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Message]
+    schema: dict[str, Any] | None = None
+    """Asks for structured output."""
+    tools: Sequence[Tool] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    """The final text, without thinking."""
+    ending: Literal["finished", "cut off", "refused"] = "finished"
+    tool_calls: Sequence[ToolCall] = ()
+    usage: Usage | None = None
+    served_by: str | None = None

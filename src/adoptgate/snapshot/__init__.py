@@ -1,0 +1,1 @@
+"""A gate's files at one commit, resolved into identities."""

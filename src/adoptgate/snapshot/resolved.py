@@ -1,0 +1,61 @@
+"""A lineup with every file read and every identity worked out. The ledger stores these."""
+
+from adoptgate import digests
+from adoptgate.providers.messages import Callee
+from adoptgate.spec.fields import Strict
+from adoptgate.spec.lineup import Tool
+from adoptgate.spec.rubrics import Rubric
+from adoptgate.spec.rules import DataFile
+
+
+class Member(Strict):
+    identity: str
+    """A hash of all that shapes its results."""
+    callee: Callee | None = None
+    recorded: DataFile | None = None
+    """With its path from the repository's root."""
+    vendor: str | None = None
+    """As declared."""
+
+    @property
+    def source(self) -> str:
+        if self.callee:
+            return self.callee.use
+        assert self.recorded
+        return f"recorded in {self.recorded.path.rpartition('/')[2]}"
+
+
+class Judge(Member):
+    name: str
+    rubric: Rubric
+
+
+class Model(Member):
+    system_prompt: str | None = None
+    tools: list[Tool] = []
+
+
+class Panel(Strict):
+    label: str
+    judges: list[Judge]
+
+    @property
+    def identity(self) -> str:
+        return digests.short(sorted(judge.identity for judge in self.judges))
+
+    def without(self, other: "Panel") -> list[Judge]:
+        theirs = {judge.identity for judge in other.judges}
+        return [judge for judge in self.judges if judge.identity not in theirs]
+
+
+class Lineup(Strict):
+    panel: Panel | None = None
+    model: Model | None = None
+
+    @property
+    def identity(self) -> str:
+        return digests.short([part and part.identity for part in (self.panel, self.model)])
+
+    @property
+    def members(self) -> list[Member]:
+        return [*(self.panel.judges if self.panel else ()), *([self.model] if self.model else ())]
