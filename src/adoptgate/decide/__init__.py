@@ -1,0 +1,1 @@
+"""Metrics and the rule engine: pure functions of the evidence."""

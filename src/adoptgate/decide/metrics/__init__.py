@@ -1,0 +1,1 @@
+"""What a rule can limit. A new metric is one entry in one of these modules."""

@@ -1,0 +1,126 @@
+"""How closely a candidate panel follows the incumbent."""
+
+import math
+
+import numpy as np
+
+from adoptgate.decide.estimators import Association, Estimator, Mean, Rate
+from adoptgate.decide.frame import Frame
+from adoptgate.decide.metrics.metric import Metric
+from adoptgate.decide.metrics.shared import PASSED, SCORES
+from adoptgate.stats import association
+from adoptgate.stats.arrays import Floats, Interval
+
+SHIFT = Mean(SCORES, lambda before, after: after - before, (-1, 1))
+
+
+def system_means(frame: Frame, column: str) -> Floats:
+    _, systems = np.unique(frame.slices["system"].codes, return_inverse=True)
+    return np.bincount(systems, frame[column]) / np.bincount(systems)
+
+
+class SystemRankCorrelation(Estimator):
+    # The systems are chosen, not drawn, and ranks jump, so no interval would be sound.
+    has_interval = False
+
+    def value(self, frame: Frame) -> float:
+        before, after = system_means(frame, "before"), system_means(frame, "after")
+        return association.spearman(before, after) if len(before) > 1 else math.nan
+
+
+class LargestSystemShift(Estimator):
+    def value(self, frame: Frame) -> float:
+        return float(np.abs(system_means(frame, "after") - system_means(frame, "before")).max())
+
+    def interval(self, frame: Frame, tail: float) -> Interval:
+        """From bounds that hold for all systems at once (Bonferroni)."""
+        systems = [part for _, part in frame.split("system")]
+        bounds = [SHIFT.interval(part, tail / (2 * len(systems))) for part in systems]
+        return (
+            max(max(low, -high, 0) for low, high in bounds),
+            max(max(-low, high) for low, high in bounds),
+        )
+
+    def extremes(self, frame: Frame) -> list[Frame]:
+        return SHIFT.extremes(frame)
+
+
+_NEVER_VARIES = "one side gave every item the same score"
+
+METRICS = (
+    Metric(
+        name="correlation",
+        title="Correlation with the incumbent",
+        meaning="Pearson's r of the two panels' scores.",
+        kinds=("judge_swap",),
+        estimator=Association(SCORES, association.pearson, association.pearson_interval),
+        span=(-1, 1),
+        better="higher",
+        undefined=_NEVER_VARIES,
+    ),
+    Metric(
+        name="rank_correlation",
+        title="Rank correlation with the incumbent",
+        meaning="Spearman's rho of the two panels' scores.",
+        kinds=("judge_swap",),
+        estimator=Association(
+            SCORES, association.pearson, association.pearson_interval, association.ranks
+        ),
+        span=(-1, 1),
+        better="higher",
+        undefined=_NEVER_VARIES,
+    ),
+    Metric(
+        name="mean_shift",
+        title="Shift in mean score",
+        meaning="The candidate's mean score minus the incumbent's.",
+        kinds=("judge_swap",),
+        estimator=SHIFT,
+        span=(-1, 1),
+        better="nearer zero",
+        signed=True,
+    ),
+    Metric(
+        name="crossing_rate",
+        title="Items crossing the pass line",
+        meaning="The share of items that the two panels put on different sides of the pass line.",
+        kinds=("judge_swap",),
+        estimator=Rate(PASSED, lambda before, after: np.abs(after - before)),
+        span=(0, 1),
+        better="lower",
+        percent=True,
+        needs=frozenset({"pass_line"}),
+    ),
+    Metric(
+        name="kappa",
+        title="Kappa on pass and fail",
+        meaning="Cohen's kappa of the two panels' passes and fails.",
+        kinds=("judge_swap",),
+        estimator=Association(PASSED, association.kappa, association.kappa_interval),
+        span=(-1, 1),
+        better="higher",
+        needs=frozenset({"pass_line"}),
+        undefined="both sides put every item on the same side of the line",
+    ),
+    Metric(
+        name="system_rank_correlation",
+        title="Agreement on the order of systems",
+        meaning="Spearman's rho of the mean scores by `system`.",
+        kinds=("judge_swap",),
+        estimator=SystemRankCorrelation(),
+        span=(-1, 1),
+        better="higher",
+        needs=frozenset({"system", "two systems"}),
+        undefined="one side gave every system the same mean",
+    ),
+    Metric(
+        name="largest_system_shift",
+        title="Largest shift of one system",
+        meaning="The largest absolute change in one system's mean score.",
+        kinds=("judge_swap",),
+        estimator=LargestSystemShift(),
+        span=(0, 1),
+        better="lower",
+        needs=frozenset({"system"}),
+    ),
+)

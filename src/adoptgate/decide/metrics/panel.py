@@ -1,0 +1,5 @@
+"""How sound a panel is in itself."""
+
+from adoptgate.decide.metrics.metric import Metric
+
+METRICS: tuple[Metric, ...] = ()

@@ -1,0 +1,5 @@
+"""How far the judges agree with people, and how they are biased."""
+
+from adoptgate.decide.metrics.metric import Metric
+
+METRICS: tuple[Metric, ...] = ()

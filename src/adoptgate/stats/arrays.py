@@ -1,0 +1,12 @@
+"""Names for the arrays that the statistics take."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Interval = tuple[float, float]
+
+# Far above float noise, and far below any difference that a sample can show.
+TOLERANCE = 1e-9

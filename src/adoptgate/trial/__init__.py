@@ -1,0 +1,1 @@
+"""A trial and its evidence: all that a verdict is a function of."""
