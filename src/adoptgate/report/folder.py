@@ -1,0 +1,54 @@
+"""The files that a report is written as."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from adoptgate.errors import Invalid
+from adoptgate.report import junit, markdown
+from adoptgate.report.model import Report
+from adoptgate.text import code
+from adoptgate.trial import evidence
+
+JSON = "report.json"
+MARKDOWN = "report.md"
+
+
+def for_the_record(report: Report) -> dict[str, bytes]:
+    """The formats that quote no item and no reply, and so may go to the ledger."""
+    return {
+        JSON: report.model_dump_json(indent=2).encode() + b"\n",
+        MARKDOWN: markdown.render(report).encode(),
+    }
+
+
+def write(folder: Path, report: Report, evidence_files: Mapping[str, bytes]) -> None:
+    files = {
+        evidence.MEASUREMENTS: b"",
+        **evidence_files,
+        **for_the_record(report),
+        "junit.xml": junit.render(report),
+    }
+    prepare(folder)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+def prepare(folder: Path) -> None:
+    """Call before anything is paid for. No earlier run's file is left to pass for this one's."""
+    ours = (*evidence.FILES, JSON, MARKDOWN, "junit.xml", "report.html")
+    if (folder / evidence.CRITERIA).exists() and not (folder / evidence.RECORD).exists():
+        raise Invalid(
+            f"{code(folder)} holds a gate's own files, which the reports would overwrite.",
+            "Give the reports a folder of their own.",
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in ours:
+            (folder / name).unlink(missing_ok=True)  # also any link that a pull request planted
+        (folder / JSON).touch()
+        (folder / JSON).unlink()
+    except OSError as error:
+        raise Invalid(
+            f"The reports cannot be written to {code(folder)}: {error.strerror}.",
+            "Name a folder that can be written to.",
+        ) from error

@@ -1,0 +1,1 @@
+"""A judge swap: two panels grade the same stored answers."""

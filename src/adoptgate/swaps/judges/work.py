@@ -1,0 +1,125 @@
+"""The measuring that a judge swap takes: each distinct judge grades the sample once."""
+
+from dataclasses import dataclass
+
+from adoptgate.decide.metrics.registry import METRICS
+from adoptgate.errors import Invalid
+from adoptgate.judging import prompts
+from adoptgate.measure import jobs
+from adoptgate.measure.lab import Lab
+from adoptgate.measurements import Measurements, Series
+from adoptgate.snapshot.resolved import Judge, Panel
+from adoptgate.spec.ratings import canonical, read_scores
+from adoptgate.swaps.judges import review
+from adoptgate.swaps.kind import Setting, Work
+from adoptgate.text import code
+from adoptgate.trial import items
+
+RETEST = 1  # the repeat under which the incumbent's second grades are kept
+
+
+@dataclass(kw_only=True)
+class JudgeWork(Work):
+    setting: Setting
+    judges: list[Judge]
+
+    def check(self, table: Measurements, lab: Lab) -> None:
+        sample = self.setting.base.sample("judge_swap")
+        for judge in self.judges:
+            if judge.callee and len(table.column(Series(judge.identity))) < len(sample):
+                prompts.check_sample(judge.rubric, sample)
+        self._check_costs(table)
+        super().check(table, lab)
+
+    def _check_costs(self, table: Measurements) -> None:
+        base = self.setting.base
+        assert base.criteria.judge_swap
+        for index, rule in enumerate(base.criteria.judge_swap.rules):
+            if rule.advisory or "cost" not in METRICS[rule.metric].needs:
+                continue
+            for judge in self.judges:
+                held = [m for m in table.column(Series(judge.identity)).values() if not m.failure]
+                if (
+                    rule.judge in (None, judge.name)
+                    and held
+                    and all(m.cost_usd is None for m in held)
+                ):
+                    raise Invalid(
+                        f"{code(rule.metric)} can never be decided: the {held[0].origin} scores of "
+                        f"{code(judge.name)} have no costs.",
+                        "Add a `cost_usd` column to its scores, or make the rule advisory.",
+                        base.criteria_document.place("judge_swap", "rules", index),
+                    )
+
+
+def plan(setting: Setting) -> Work:
+    base, head, trial = setting.base, setting.head, setting.trial
+    section, old, new = base.criteria.judge_swap, trial.incumbent.panel, trial.candidate.panel
+    assert section and old and new
+    sample = base.sample("judge_swap")
+    _check_change(setting, old, new)
+    review.check_judges(new, head, sample)
+    for index, rule in enumerate(section.rules):
+        review.check_scope(rule, new, base.criteria_document.place("judge_swap", "rules", index))
+
+    by_id = {item.id: item for item in sample.items}
+    order = items.seeded_order(sample.digest, by_id)
+    judges = list({judge.identity: judge for judge in (*old.judges, *new.judges)}.values())
+    retested = {judge.identity: judge for judge in old.judges if judge.callee and section.retest}
+    for judge in retested.values():
+        prompts.check_sample(judge.rubric, sample)
+    again = frozenset(order[: section.retest])
+    sections = (section, *setting.earlier_sections)
+    return JudgeWork(
+        setting=setting,
+        judges=judges,
+        order=[by_id[item] for item in order],
+        items=items.store(sample, [r.each for s in sections for r in s.rules if r.each]),
+        jobs=[jobs.grading(judge) for judge in judges if judge.callee],
+        optional_jobs=[jobs.grading(j, repeat=RETEST, only=again) for j in retested.values()],
+        recorded=[
+            *review.recorded_scores(old.judges, base, sample),
+            *review.recorded_scores(new.without(old), head, sample),
+        ],
+        baseline=review.baseline_scores(old, base, sample),
+    )
+
+
+def _check_change(setting: Setting, old: Panel, new: Panel) -> None:
+    document = setting.head.lineup_document
+    if old.label == new.label:
+        raise Invalid(
+            f"The judges changed, but their label is still {code(old.label)}.",
+            "Give `judges` a new `label`, so that old scores keep their own name.",
+            document.place("judges", "label"),
+        )
+    gone, come = old.without(new), new.without(old)
+    called_gone = {judge.name for judge in gone if judge.callee}
+    recorded_gone = [judge for judge in gone if judge.recorded]
+    recorded_come = [judge for judge in come if judge.recorded]
+    for judge in recorded_come:
+        place = document.place("judges", "panel", new.judges.index(judge))
+        if judge.name in called_gone or (called_gone and len(recorded_come) > len(recorded_gone)):
+            raise Invalid(
+                f"{code(judge.name)} would put recorded scores in the place of a called judge.",
+                "Give it a `use`, so that the gate measures it.",
+                place,
+            )
+        for earlier in recorded_gone:
+            if earlier.rubric != judge.rubric and _same_scores(setting, earlier, judge):
+                raise Invalid(
+                    f"The rubric changed, but the recorded scores of {code(judge.name)} did not.",
+                    "Grade the sample again under the new rubric, and record those scores.",
+                    place,
+                )
+
+
+def _same_scores(setting: Setting, old: Judge, new: Judge) -> bool:
+    assert old.recorded and new.recorded
+    before = setting.base.recorded(old.recorded, read_scores).of(old.name)
+    after = setting.head.recorded(new.recorded, read_scores).of(new.name)
+    return all(
+        canonical(before[item.id].value) == canonical(after[item.id].value)
+        for item in setting.base.sample("judge_swap").items
+        if item.id in before and item.id in after
+    )

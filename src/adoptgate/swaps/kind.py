@@ -1,0 +1,112 @@
+"""What the gate needs from each kind of swap. Everything else about a trial is shared."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from adoptgate.decide.frame import Frame
+from adoptgate.decide.results import RuleResult
+from adoptgate.errors import Problem
+from adoptgate.git.repository import Repository
+from adoptgate.measure.jobs import Call
+from adoptgate.measure.lab import Horizon, Jobs, Lab
+from adoptgate.measurements import Measurement, Measurements, Series
+from adoptgate.report.model import Exhibit, Table
+from adoptgate.snapshot.resolved import Judge, Lineup
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.criteria import Exemption
+from adoptgate.spec.rules import Rule, SwapSection
+from adoptgate.spec.samples import Item
+from adoptgate.trial.evidence import Evidence
+from adoptgate.trial.items import StoredItem
+from adoptgate.trial.record import Ruling, Trial
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a trial takes place."""
+
+    trial: Trial
+    base: Snapshot
+    head: Snapshot
+    base_commit: str
+    repository: Repository
+    env: Mapping[str, str]
+    from_fork: bool = False
+    earlier_sections: Sequence[SwapSection] = ()
+    """Rules from before an amendment that still bind, and so must be measured too."""
+
+
+@dataclass
+class Work:
+    """The measuring that a trial takes."""
+
+    order: list[Item]
+    """In the order of measuring."""
+    items: list[StoredItem]
+    """In the sample's order. Work that finds its items by running sets them in `measure`."""
+    jobs: Jobs
+    optional_jobs: Jobs = ()
+    """Run last. The verdict stands without them."""
+    recorded: list[Measurement] = field(default_factory=list)
+    baseline: list[Measurement] = field(default_factory=list)
+    """Used where the ledger has nothing."""
+    deciding_judges: Sequence[Judge] = ()
+    """Judges whose scores a binding rule rests on, other than as the thing being swapped."""
+    judged_rules: Sequence[int] = ()
+    """The indices of those rules."""
+    exceptions: list[Exemption] = field(default_factory=list)
+    """Those that this work relies on."""
+
+    @property
+    def calls(self) -> list[Call]:
+        return [job for job in (*self.jobs, *self.optional_jobs) if isinstance(job, Call)]
+
+    @property
+    def reusable(self) -> Collection[Series]:
+        """The series that other trials' measurements may fill."""
+        return {job.series for job in (*self.jobs, *self.optional_jobs)}
+
+    @property
+    def costs_anything(self) -> bool:
+        """If so, the trial is recorded as opened before it begins."""
+        return bool(self.jobs or self.optional_jobs)
+
+    def check(self, table: Measurements, lab: Lab) -> None:
+        """Raises a `Problem`, before any call, if the trial could not end in a verdict."""
+        lab.check(self.order, self.jobs, table)
+
+    def measure(
+        self, table: Measurements, lab: Lab, save: Callable[[], None], horizon: Horizon | None
+    ) -> Problem | None:
+        return lab.measure(self.order, self.jobs, table, save=save, horizon=horizon)
+
+
+@dataclass(frozen=True)
+class Story:
+    """What a kind of swap adds to the report."""
+
+    lead: str
+    summary: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    ruling: Ruling | None = None
+    """A control that failed, which overrides the rules."""
+
+
+Frames = Callable[[Rule | None], Frame]
+"""The frame that a rule is decided on. With None, that of the trial as a whole."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SwapKind:
+    review: Callable[[Snapshot, Lineup], list[str]]
+    """Checks a gate's section against its data and lineup. Raises `Invalid`; returns warnings."""
+    scorer: Callable[[Snapshot, Lineup], str]
+    """The digest of what scores the answers, where that is not the thing being swapped."""
+    work: Callable[[Setting], Work]
+    frames: Callable[[Evidence, SwapSection], Frames]
+    """Pure. The section may be an earlier one than the evidence's own."""
+    story: Callable[[Evidence, Frames, Sequence[RuleResult]], Story]
+    """Pure."""
+    exhibits: Callable[[Evidence, Frames, Work, Lab], list[Exhibit]]
+    """For the HTML report. These may quote items and replies."""
