@@ -1,0 +1,1 @@
+"""The append-only git branch that records every trial."""

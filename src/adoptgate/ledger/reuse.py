@@ -1,0 +1,66 @@
+"""Measurements that the ledger already holds, so that nothing is paid for twice."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from adoptgate import measurements
+from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger.entries import SUPERSEDED, Entry
+from adoptgate.measurements import Measurement, Measurements, Series
+from adoptgate.trial import evidence, items
+from adoptgate.trial.items import StoredItem
+from adoptgate.trial.record import Trial
+
+
+def tally(table: Measurements) -> dict[str, int]:
+    """For `Entry.results`."""
+    kept = Counter((m.instrument, m.subject) for m in table if _worth_keeping(m))
+    return {f"{instrument}/{subject}": size for (instrument, subject), size in kept.items()}
+
+
+def of_run(ledger: Ledger, entry: Entry) -> Iterator[Measurement]:
+    return measurements.parse(ledger.read(entry, evidence.MEASUREMENTS))
+
+
+def for_trial(
+    ledger: Ledger, trial: Trial, wanted: Collection[Series], now: Sequence[StoredItem]
+) -> Iterator[Measurement]:
+    """This trial's unfinished runs first, then other trials' results on the same items."""
+    runs = [e for e in ledger.entries if e.gate == trial.gate and e.state != SUPERSEDED]
+    own = [entry for entry in runs if entry.trial == trial.id]
+    others = _fullest(runs, trial, {f"{s.instrument}/{s.subject}" for s in wanted}, len(now))
+    ledger.prefetch(
+        (e, name) for e in own + others for name in (evidence.MEASUREMENTS, evidence.ITEMS)
+    )
+    for entry in own:
+        yield from (m for m in of_run(ledger, entry) if m.origin != "recorded")
+    present = {item.digest for item in now}
+    for entry in others:
+        then = (
+            now if entry.sample == trial.sample else items.parse(ledger.read(entry, evidence.ITEMS))
+        )
+        unchanged = {item.id for item in then if item.digest in present}
+        for measurement in of_run(ledger, entry) if unchanged else ():
+            usable = measurement.series in wanted and measurement.id in unchanged
+            if usable and _worth_keeping(measurement):
+                yield replace(measurement, licence=None)
+
+
+def _fullest(runs: Sequence[Entry], trial: Trial, wanted: set[str], size: int) -> list[Entry]:
+    """A run carries forward all that it reused, so one or two runs a series are enough."""
+    chosen: dict[str, Entry] = {}
+    for key in sorted(wanted):
+        holders = [entry for entry in runs if key in entry.results]
+        same_sample = [entry for entry in holders if entry.sample == trial.sample]
+        best = max(same_sample, key=lambda entry: entry.results[key], default=None)
+        elsewhere = [entry for entry in holders if entry.sample != trial.sample][-1:]
+        enough = best is not None and best.results[key] >= size
+        for entry in [*([best] if best else []), *([] if enough else elsewhere)]:
+            if entry.trial != trial.id:
+                chosen[entry.run] = entry
+    return list(chosen.values())
+
+
+def _worth_keeping(measurement: Measurement) -> bool:
+    return not measurement.failure and measurement.origin != "recorded"
