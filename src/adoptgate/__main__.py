@@ -1,0 +1,3 @@
+from adoptgate.cli.main import main
+
+main()

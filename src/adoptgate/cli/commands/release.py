@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from adoptgate.cli import options
+from adoptgate.verdicts import EXIT_CODES
+
+
+@click.command("release")
+@options.head
+@options.criteria
+@options.out
+@click.option("--fetch", is_flag=True, help="First fetch the ledger and any missing history.")
+def command(head: str, criteria: Path | None, out: Path | None, fetch: bool) -> None:
+    """Check that the lineup at a commit may be released.
+
+    The exit code is 0 only if it was adopted or waived, or is the first one ever registered.
+
+    \b
+    Example:
+      adoptgate release --head v2.3.0
+    """
+    from adoptgate.gate import releasing
+
+    with options.host() as host:
+        gate, commit = options.gate_path(host, criteria), host.repository.commit(head)
+        report = releasing.release(host, gate, commit, sync=fetch)
+    options.show(report, out)
+    raise SystemExit(EXIT_CODES[report.verdict])

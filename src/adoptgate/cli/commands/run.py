@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import click
+
+from adoptgate.cli import options
+from adoptgate.errors import Problem
+from adoptgate.host import Host
+from adoptgate.text import codes
+from adoptgate.verdicts import EXIT_CODES
+
+
+@click.command("run")
+@options.base
+@options.head
+@options.criteria
+@options.out
+@options.push
+def command(base: str, head: str, criteria: Path | None, out: Path | None, push: bool) -> None:
+    """Run the gate on the merge of the head into the base.
+
+    Only commits count. The exit code is 0 for adopt, no-swap and waived, 1 for reject, 2 for
+    invalid and 3 for incomplete.
+
+    \b
+    Example:
+      adoptgate run --base origin/main --out adoptgate-report
+    """
+    from adoptgate.gate import flow
+    from adoptgate.gate.proposal import Outcome, Proposal
+    from adoptgate.report import folder, model
+
+    if out:
+        folder.prepare(out)
+    try:
+        with options.host() as host:
+            gate, commit = options.gate_path(host, criteria), host.repository.commit
+            if head == "HEAD":
+                _mention_uncommitted(host, gate)
+            outcome = flow.run(host, Proposal(gate, commit(base), commit(head), sync=push))
+    except Problem as problem:
+        outcome = Outcome(model.of_problem(problem, str(criteria or options.DEFAULT_CRITERIA)))
+    options.show(outcome.report, out, outcome.evidence)
+    raise SystemExit(EXIT_CODES[outcome.report.verdict])
+
+
+def _mention_uncommitted(host: Host, gate: str) -> None:
+    folder = str(Path(gate).parent)
+    listed = host.repository.text(
+        "--no-optional-locks", "status", "--porcelain", "--untracked-files=no", "--", folder
+    )
+    if paths := [line.split(maxsplit=1)[1] for line in listed.splitlines()]:
+        click.echo(f"Note: uncommitted changes to {codes(paths)} are not seen.", err=True)

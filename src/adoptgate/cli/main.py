@@ -1,0 +1,47 @@
+"""The `adoptgate` command. Each subcommand is the `command` of the module with its name."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+import adoptgate.cli.commands
+from adoptgate import __version__
+from adoptgate.errors import Problem
+from adoptgate.text import log_safe
+from adoptgate.verdicts import EXIT_CODES
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules(adoptgate.cli.commands.__path__)
+        return sorted(module.name.rstrip("_") for module in modules)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = importlib.import_module(f"adoptgate.cli.commands.{module}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Problem as problem:
+            click.echo(f"Error: {log_safe(problem.reason)}\n{log_safe(problem.fix)}", err=True)
+            ctx.exit(EXIT_CODES[problem.verdict])
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Run the same command again to go on.", err=True)
+            ctx.exit(EXIT_CODES["incomplete"])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="adoptgate")
+def main() -> None:
+    """Hold a swap of an LLM judge or model to pass marks that were committed first.
+
+    \b
+    Example:
+      adoptgate demo
+    """

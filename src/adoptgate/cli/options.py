@@ -1,0 +1,63 @@
+"""What the commands share: options, the host, and printing a report."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from adoptgate.errors import Invalid
+from adoptgate.git.repository import Repository
+from adoptgate.host import Host
+from adoptgate.text import code
+
+if TYPE_CHECKING:
+    from adoptgate.report.model import Report
+
+DEFAULT_CRITERIA = ".adoptgate/criteria.yaml"
+
+criteria = click.option(
+    "--criteria",
+    metavar="PATH",
+    type=click.Path(path_type=Path),
+    help=f"The gate's criteria file.  [default: {DEFAULT_CRITERIA}]",
+)
+base = click.option(
+    "--base", metavar="REF", required=True, help="The commit with the rules and the incumbent."
+)
+head = click.option(
+    "--head", metavar="REF", default="HEAD", show_default=True, help="The commit to judge."
+)
+out = click.option(
+    "--out", metavar="DIR", type=click.Path(path_type=Path), help="A folder for the reports."
+)
+push = click.option("--push", is_flag=True, help="Fetch and push the ledger, through `origin`.")
+
+
+@contextmanager
+def host() -> Iterator[Host]:
+    with Repository(Path.cwd(), os.environ) as repository:
+        yield Host(repository, os.environ, sys.stderr)
+
+
+def gate_path(host: Host, given: Path | None) -> str:
+    """The criteria file from the repository's root, which is also the gate's name."""
+    if given is None:
+        return DEFAULT_CRITERIA
+    path = Path(os.path.normpath(Path.cwd() / given))
+    if not path.is_relative_to(host.repository.root):
+        raise Invalid(f"{code(given)} is outside the repository.", "Name a file that git holds.")
+    return path.relative_to(host.repository.root).as_posix()
+
+
+def show(report: "Report", out: Path | None, evidence: Mapping[str, bytes] | None = None) -> None:
+    from adoptgate.report import folder, terminal
+
+    click.echo(terminal.render(report, min(100, shutil.get_terminal_size((100, 24)).columns)))
+    if out:
+        folder.write(out, report, evidence or {})
+        click.echo(f"\nReports are in {click.format_filename(out)}")

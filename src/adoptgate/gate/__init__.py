@@ -1,0 +1,1 @@
+"""The gate: from two commits to a verdict."""

@@ -1,0 +1,106 @@
+"""What changed between two criteria, and in which direction."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from adoptgate.decide import rules
+from adoptgate.spec.criteria import KINDS, Criteria
+from adoptgate.spec.lock import Lock
+from adoptgate.spec.rules import Rule
+
+_LOOSER_WHEN_HIGHER = (
+    "budget_usd",
+    "budget_usd_30_days",
+    "max_missing",
+    "max_attempts",
+    "valid_days",
+)
+_LOOSER_WHEN_LOWER = ("min_human_agreement", "decisions")
+
+
+class Amendment(NamedTuple):
+    what: str
+    before: str
+    after: str
+    direction: str
+    """`looser`, `stricter` or `changed`."""
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.before} → {self.after} ({self.direction})"
+
+
+def between(old: Criteria, old_lock: Lock, new: Criteria, new_lock: Lock) -> list[Amendment]:
+    """The loosenings come first."""
+    found = [*_rules(old, new), *_settings(old, new), *_data(old_lock, new_lock)]
+    for exceptions, others, added in ((new, old, True), (old, new, False)):
+        for entry in exceptions.exceptions:
+            if entry not in others.exceptions:
+                subject = entry.trial or entry.candidate or entry.endpoint or ""
+                stated = f"allow: {entry.allow} {subject}".strip() + f" ({entry.reason})"
+                change = ("none", stated, "looser") if added else (stated, "none", "stricter")
+                found.append(Amendment("Exception", *change))
+    return sorted(found, key=lambda amendment: amendment.direction != "looser")
+
+
+def _rules(old: Criteria, new: Criteria) -> Iterator[Amendment]:
+    for kind in KINDS:
+        before, after = (s.rules if (s := side.section(kind)) else [] for side in (old, new))
+        prefix = "Model swap: " if kind == "model_swap" else ""
+        for title in dict.fromkeys(map(rules.title, [*before, *after])):
+            for was, now in zip_longest(_only(before, after, title), _only(after, before, title)):
+                what = prefix + title.replace("`", "")
+                yield Amendment(what, _stated(was), _stated(now), _direction(was, now))
+
+
+def _only(these: Sequence[Rule], others: Sequence[Rule], title: str) -> list[Rule]:
+    return [rule for rule in these if rule not in others and rules.title(rule) == title]
+
+
+def _stated(rule: Rule | None) -> str:
+    return "no rule" if rule is None else rules.limit(rule) + (" (advisory)" * rule.advisory)
+
+
+def _direction(was: Rule | None, now: Rule | None) -> str:
+    was, now = (None if rule is None or rule.advisory else rule for rule in (was, now))
+    if was is None or now is None:
+        return "changed" if was is now else "looser" if was else "stricter"
+    steps = [(was.low, now.low), (now.high, was.high), (was.confidence or 0, now.confidence or 0)]
+    looser, stricter = any(a > b for a, b in steps), any(a < b for a, b in steps)
+    return "changed" if looser == stricter else "looser" if looser else "stricter"
+
+
+def _settings(old: Criteria, new: Criteria) -> Iterator[Amendment]:
+    before, after = (dict(_flat(side.model_dump(mode="json"), ())) for side in (old, new))
+    for key in dict.fromkeys([*before, *after]):
+        was, now = before.get(key), after.get(key)
+        if was != now and key[0] != "exceptions" and key[1:2] != ("rules",):
+            sign = any(name in key for name in _LOOSER_WHEN_HIGHER) - any(
+                name in key for name in _LOOSER_WHEN_LOWER
+            )
+            direction = "changed"
+            if sign and isinstance(was, int | float) and isinstance(now, int | float):
+                direction = "looser" if sign * (now - was) > 0 else "stricter"
+            yield Amendment(".".join(key), _shown(was), _shown(now), direction)
+
+
+def _flat(value: object, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
+    if isinstance(value, list) and any(isinstance(inner, dict) for inner in value):
+        value = {str(inner.get("name", index)): inner for index, inner in enumerate(value)}
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _flat(inner, (*key, name))
+    elif value not in (None, []):
+        yield key, value
+
+
+def _shown(value: object) -> str:
+    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _data(old: Lock, new: Lock) -> Iterator[Amendment]:
+    for key in dict.fromkeys([*old.data, *new.data]):
+        was, now = old.data.get(key), new.data.get(key)
+        if was != now:
+            shown = [f"{f.size:,} rows ({f.digest[:7]})" if f else "none" for f in (was, now)]
+            yield Amendment(key, shown[0], shown[1], "changed")

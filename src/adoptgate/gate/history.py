@@ -1,0 +1,147 @@
+"""`history`: a gate's trials, its amendments, and the chain of its judges."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from adoptgate.gate import amendments, service
+from adoptgate.gate.service import Spell, State
+from adoptgate.git.repository import Repository
+from adoptgate.ledger import entries
+from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger.entries import Entry
+from adoptgate.report.model import Table
+from adoptgate.spec.fields import Strict
+from adoptgate.text import dollars
+
+
+class TrialRow(Strict):
+    trial: str
+    date: str
+    kind: str
+    verdict: str
+    change: str
+    reason: str
+    runs: int
+    calls: int
+    usd: float
+
+
+class AmendmentRow(Strict):
+    commit: str
+    date: str
+    what: str
+    before: str
+    after: str
+    direction: str
+
+
+class LabelRow(Strict):
+    label: str
+    commit: str
+    date: str
+    shift: float | None
+    """In mean score, from the label before. None where it was not measured."""
+    admitted: str | None
+
+
+class GateHistory(Strict):
+    gate: str
+    trials: list[TrialRow]
+    amendments: list[AmendmentRow]
+    labels: list[LabelRow]
+
+    def tables(self) -> list[Table]:
+        trials = [
+            [t.date, t.trial[:7], t.verdict, t.change, f"{t.calls:,}", dollars(t.usd)]
+            for t in self.trials
+        ]
+        amended = [
+            [a.date, a.commit[:7], a.what, a.before, a.after, a.direction] for a in self.amendments
+        ]
+        labels = [
+            [
+                link.label,
+                link.date,
+                link.commit[:7],
+                "" if link.shift is None else f"{link.shift:+.3f}",
+                link.admitted or "it was never adopted",
+            ]
+            for link in self.labels
+        ]
+        return [
+            Table(title=title, columns=columns.split(", "), rows=rows, note="" if rows else "None.")
+            for title, columns, rows in (
+                ("Trials", "Date, Trial, Verdict, Change, Calls, Spent", trials),
+                ("Amendments", "Date, Commit, What, Before, After, Direction", amended),
+                ("Judges in service", "Label, Since, Commit, Shift, In service because", labels),
+            )
+        ]
+
+
+def history(repository: Repository, gate: str, commit: str) -> GateHistory:
+    ledger = [entry for entry in Ledger(repository).entries if entry.gate == gate]
+    past = service.history(repository, gate, commit)
+    return GateHistory(
+        gate=gate,
+        trials=[*_trials(ledger)],
+        amendments=[*_amendments(repository, [state for state in past.states if state.terms])],
+        labels=[*_labels(repository, service.spells(past, ledger), ledger)],
+    )
+
+
+def _trials(ledger: Sequence[Entry]) -> Iterator[TrialRow]:
+    by_trial: dict[str, list[Entry]] = {}
+    for entry in ledger:
+        by_trial.setdefault(entry.trial, []).append(entry)
+    for trial, runs in by_trial.items():
+        last = entries.verdicts(runs).get(trial, runs[-1])
+        earlier_reject = last.state != "reject" and any(run.state == "reject" for run in runs)
+        yield TrialRow(
+            trial=trial,
+            date=f"{last.at:%Y-%m-%d}",
+            kind=last.kind,
+            verdict=last.state,
+            change=last.change.replace("`", "") + (" (after a rejection)" * earlier_reject),
+            reason=last.reason,
+            runs=len(runs),
+            calls=sum(run.calls for run in runs),
+            usd=sum(run.usd for run in runs),
+        )
+
+
+def _amendments(repository: Repository, states: Sequence[State]) -> Iterator[AmendmentRow]:
+    for old, new in pairwise(states):
+        was, now = old.snapshot, new.snapshot
+        changes = amendments.between(was.criteria, was.lock, now.criteria, now.lock)
+        date = _date(repository, new.since) if changes else ""
+        for change in changes:
+            yield AmendmentRow(commit=new.since, date=date, **change._asdict())
+
+
+def _labels(
+    repository: Repository, spells: Sequence[Spell], ledger: Sequence[Entry]
+) -> Iterator[LabelRow]:
+    adoptions = [entry for entry in ledger if entry.state == "adopt"]
+    for before, spell in zip([None, *spells], spells, strict=False):
+        first = spell.states[0]
+        panel, earlier = first.lineup.panel, before and before.states[-1].lineup.panel
+        if panel is None or (earlier and earlier.identity == panel.identity):
+            continue
+        shifts = [
+            entry.shift
+            for entry in adoptions
+            if entry.candidate.lineup in spell.identities
+            and before
+            and entry.incumbent.lineup in before.identities
+        ]
+        yield LabelRow(
+            label=panel.label,
+            commit=first.since,
+            date=_date(repository, first.since),
+            shift=shifts[-1] if shifts else None,
+            admitted=spell.admitted and spell.admitted.replace("`", ""),
+        )
+
+
+def _date(repository: Repository, commit: str) -> str:
+    return repository.text("log", "-1", "--format=%cs", commit)

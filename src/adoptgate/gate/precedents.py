@@ -1,0 +1,202 @@
+"""A trial's standing: what earlier trials on the same items mean for this one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from adoptgate import digests
+from adoptgate.gate import amendments, exemptions
+from adoptgate.ledger import entries, reuse, sides
+from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger.entries import SUPERSEDED, Entry, Side
+from adoptgate.measurements import Measurements, Series
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec import documents
+from adoptgate.spec.criteria import Criteria
+from adoptgate.spec.lock import Lock
+from adoptgate.spec.rules import SwapSection
+from adoptgate.spec.validation import validate
+from adoptgate.text import code, count
+from adoptgate.trial import evidence, items
+from adoptgate.trial.items import StoredItem
+from adoptgate.trial.record import Attempt, EarlierRules, Ruling, Standing, Trial
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    ids: dict[str, str]
+    """Today's id for each of the earlier sample's items that is still there."""
+    dropped: int
+
+
+class Precedents:
+    def __init__(
+        self,
+        ledger: Ledger,
+        trial: Trial,
+        base: Snapshot,
+        now: Sequence[StoredItem],
+        recorded: Measurements,
+    ) -> None:
+        self._ledger, self._trial, self._base = ledger, trial, base
+        self._now, self._recorded = now, recorded
+        self._incumbent = sides.side(trial.incumbent, trial.kind)
+        self._candidate = sides.side(trial.candidate, trial.kind)
+        self._terms: dict[str, tuple[Criteria, Lock]] = {}
+
+    def standing(self) -> Standing:
+        lifted = [exemptions.retry_of(self._base.criteria, e.trial) for e in self._runs if e.missed]
+        first = next(iter(self._attempts), None)
+        changes = []
+        if first and first.terms != self._base.terms:
+            changes = amendments.between(
+                *self._terms_of(first), self._base.criteria, self._base.lock
+            )
+        return Standing(
+            attempts=[
+                Attempt(trial=entry.trial, change=entry.change, state=entry.state, at=entry.at)
+                for entry in self._latest(self._attempts)
+                if entry.trial != self._trial.id
+            ],
+            earlier_rules=[*map(self._earlier_rules, self._binding)],
+            amendments=[*map(str, changes)],
+            exceptions=[*dict.fromkeys(filter(None, lifted))],
+            ruling=self._rejection() or self._exhaustion(),
+        )
+
+    @cached_property
+    def _runs(self) -> list[Entry]:
+        """Those of this gate that measured any of today's items, oldest first."""
+        trial = self._trial
+        runs = [
+            entry
+            for entry in self._ledger.entries
+            if (entry.gate, entry.kind) == (trial.gate, trial.kind)
+            and entry.measured
+            and entry.state != SUPERSEDED
+        ]
+        elsewhere = {entry.sample: entry for entry in runs if entry.sample != trial.sample}
+        self._ledger.prefetch((entry, evidence.ITEMS) for entry in elsewhere.values())
+        self._overlaps = {trial.sample: _Overlap({item.id: item.id for item in self._now}, 0)}
+        for sample, entry in elsewhere.items():
+            then = items.parse(self._ledger.read(entry, evidence.ITEMS))
+            if ids := items.shared(then, self._now):
+                self._overlaps[sample] = _Overlap(ids, len(then) - len(ids))
+        return [entry for entry in runs if entry.sample in self._overlaps]
+
+    @cached_property
+    def _attempts(self) -> list[Entry]:
+        return [
+            entry for entry in self._runs if self._same(entry, entry.incumbent, self._incumbent)
+        ]
+
+    @cached_property
+    def _binding(self) -> list[Entry]:
+        """The runs whose rules still bind: one for each set of terms missed since an adoption."""
+        adopted = {e.run for e in entries.verdicts(self._runs).values() if e.state == "adopt"}
+        binding: dict[str, Entry] = {}
+        for entry in self._runs:
+            binds = entry.missed and not self._lifted(entry) and entry.terms != self._base.terms
+            if entry.run in adopted:
+                binding.clear()
+            elif binds and (entry.state == "reject" or entry.terms not in binding):
+                binding[entry.terms] = entry
+        return list(binding.values())
+
+    def _rejection(self) -> Ruling | None:
+        for entry in self._latest(self._attempts):
+            if entry.state != "reject" or self._lifted(entry):
+                continue
+            trial, dropped = code(entry.trial[:7]), self._overlaps[entry.sample].dropped
+            if self._same(entry, entry.candidate, self._candidate):
+                exact = (
+                    entry.candidate.identity == self._candidate.identity or entry.candidate.recorded
+                )
+                who = "This candidate" if exact else "A candidate that differs only trivially"
+                reason = f"{who} was rejected in trial {trial}, and that rejection stands."
+            elif (
+                dropped
+                and entry.candidate.models == self._candidate.models
+                and not self._fresh(entry)
+            ):
+                reason = (
+                    f"The same models were rejected in trial {trial}, and "
+                    f"{count(dropped, 'item')} left the sample since, so that rejection stands."
+                )
+            else:
+                continue
+            return Ruling(verdict="reject", reason=reason, fix=exemptions.way_forward(entry.trial))
+        return None
+
+    def _fresh(self, entry: Entry) -> bool:
+        """Recorded scores name no model, so other scores are another candidate."""
+        return (
+            bool(entry.candidate.recorded) and entry.candidate.recorded != entry.incumbent.recorded
+        )
+
+    def _exhaustion(self) -> Ruling | None:
+        tried = [entry for entry in self._latest(self._attempts) if not self._lifted(entry)]
+        if any(entry.trial == self._trial.id for entry in self._attempts):
+            return None
+        sections = [self._section(self._terms_of(entry)[0]) for entry in self._binding]
+        most = min(s.max_attempts for s in (self._section(self._base.criteria), *sections))
+        if len(tried) < most:
+            return None
+        return Ruling(
+            verdict="reject",
+            reason=f"{count(len(tried), 'candidate')} already had a turn on this sample, which is "
+            f"all that `max_attempts` allows, so this one was not measured.",
+            fix="Freeze a fresh sample that shares no item with this one, or merge "
+            f"{code(exemptions.retry(tried[-1].trial))} under `exceptions` to free an attempt.",
+        )
+
+    def _earlier_rules(self, entry: Entry) -> EarlierRules:
+        section = self._section(self._terms_of(entry)[0])
+        if entry.state != "reject":  # raising `max_missing` is how an unfinished trial gets done
+            today = self._section(self._base.criteria)
+            section = section.model_copy(update={"max_missing": today.max_missing})
+        ids = sorted(set(self._overlaps[entry.sample].ids.values()))
+        return EarlierRules(
+            trial=entry.trial,
+            section=section.model_dump(mode="json", exclude_defaults=True, by_alias=True),
+            items=ids if len(ids) < len(self._now) else None,
+        )
+
+    def _same(self, entry: Entry, then: Side, now: Side) -> bool:
+        if then.essence != now.essence:
+            return False
+        if then.recorded == now.recorded or entry.sample == self._trial.sample:
+            return then.recorded == now.recorded
+        # A recorded identity covers one sample's rows, so compare the rows that both have.
+        ids = self._overlaps[entry.sample].ids
+        earlier = Measurements(reuse.of_run(self._ledger, entry))
+        return _rows(earlier, then, [*ids]) == _rows(self._recorded, now, [*ids.values()])
+
+    def _latest(self, runs: Sequence[Entry]) -> list[Entry]:
+        """One entry a trial: its verdict, or else its last run."""
+        return [*({entry.trial: entry for entry in runs} | entries.verdicts(runs)).values()]
+
+    def _lifted(self, entry: Entry) -> bool:
+        return exemptions.retry_of(self._base.criteria, entry.trial) is not None
+
+    def _section(self, criteria: Criteria) -> SwapSection:
+        section = criteria.section(self._trial.kind)
+        assert section
+        return section
+
+    def _terms_of(self, entry: Entry) -> tuple[Criteria, Lock]:
+        if entry.terms not in self._terms:
+            criteria, lock = (
+                documents.parse(f"{entry.folder}/{name}", self._ledger.read(entry, name))
+                for name in (evidence.CRITERIA, evidence.LOCK)
+            )
+            self._terms[entry.terms] = validate(Criteria, criteria), validate(Lock, lock)
+        return self._terms[entry.terms]
+
+
+def _rows(table: Measurements, side: Side, ids: Sequence[str]) -> list[str]:
+    columns = [table.column(Series(identity)) for identity in side.recorded]
+    return sorted(
+        digests.of([(m := column.get(item)) and (m.score, m.reply) for item in ids])
+        for column in columns
+    )

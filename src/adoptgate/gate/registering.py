@@ -1,0 +1,213 @@
+"""Changes to the gate itself: a registration, an amendment, a repair or a removal."""
+
+from contextlib import suppress
+from typing import Any
+
+from adoptgate import digests
+from adoptgate.decide import rules
+from adoptgate.errors import Incomplete, Invalid, Place
+from adoptgate.gate import amendments, exemptions, reviewing, service
+from adoptgate.gate.proposal import Outcome, Proposal
+from adoptgate.git.files import Committed
+from adoptgate.host import Host
+from adoptgate.ledger import entries
+from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger.entries import Entry, Side
+from adoptgate.report import folder
+from adoptgate.report.model import TONES, GateReport, Table, table
+from adoptgate.snapshot.identities import resolve
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.criteria import KINDS, Exemption
+from adoptgate.spec.lock import Lock
+from adoptgate.text import code, count
+from adoptgate.trial.record import swapped_parts
+from adoptgate.verdicts import Verdict
+
+
+def register(host: Host, proposal: Proposal, head: Snapshot) -> Outcome:
+    warnings, lineup = reviewing.review(host, head), resolve(head)
+    past = service.history_at(host, proposal, proposal.base)
+    if past.states:  # the gate was here before, and inherits its ledger
+        reviewing.check_ties(head, past.states[-1].snapshot)
+        ledger = Ledger(host.repository, sync=proposal.sync)
+        ours = [entry for entry in ledger.entries if entry.gate == proposal.gate]
+        admitted = [spell for spell in service.spells(past, ours) if spell.admitted]
+        if not any(lineup.identity in spell.identities for spell in admitted):
+            fix = "Add the gate with the lineup that it last had, then propose the swap."
+            for entry in entries.verdicts(ours).values():
+                if entry.state == "reject" and entry.candidate.lineup == lineup.identity:
+                    reason = f"This lineup was rejected in trial {code(entry.trial[:7])}."
+                    headline = "Not adopted: an earlier rejection stands"
+                    return _outcome(proposal, "reject", headline, reason, fix=fix)
+            warnings.append(f"This lineup was never adopted, so `release` will fail. {fix}")
+    outcome = _outcome(
+        proposal,
+        "no-swap",
+        "Registration: these rules bind once this is merged",
+        "The gate is new and its files are sound, so nothing was called.",
+        title=head.criteria.title,
+        warnings=warnings,
+        tables=_rule_tables(head),
+    )
+    if past.whole and not past.states and proposal.sync and not proposal.from_fork:
+        # A rebase merge lands each commit, so history alone cannot say which lineup was meant.
+        _note(host, proposal, outcome, "registration", candidate=Side(lineup=lineup.identity))
+    return outcome
+
+
+def amend(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> Outcome:
+    warnings = reviewing.review(host, head)
+    reviewing.check_ties(head, base)
+    relied_on = _check_moves(host, proposal, base, head)
+    changes = amendments.between(base.criteria, _lock(base), head.criteria, head.lock)
+    scripts = set(base.differs_in(head.files, base.rule_files))
+    changes += [amendments.Amendment(path, "as it was", "edited", "changed") for path in scripts]
+    if not changes:
+        reason = "The lineup and the rules mean what they did, so nothing was called."
+        return _outcome(proposal, "no-swap", "No swap", reason, warnings=warnings)
+    looser = sum(change.direction == "looser" for change in changes)
+    columns = ["What", "Before", "After", "Direction"]
+    return _outcome(
+        proposal,
+        "no-swap",
+        f"Amendment: {count(len(changes), 'change')}, {looser or 'none'} looser",
+        "The lineup is unchanged, so nothing was called. These terms bind once this is merged, "
+        "and lift no earlier rejection unless an exception says so.",
+        title=head.criteria.title,
+        warnings=[*map(exemptions.stated, relied_on), *warnings],
+        exceptions=relied_on,
+        tables=[table("Changes", columns, [[*change] for change in changes], folded=False)],
+    )
+
+
+def repair(host: Host, proposal: Proposal, merged: Committed, broken: Invalid) -> Outcome:
+    """The base's files are broken, as after a direct push. A change may mend them, and no more."""
+    sound = service.history_at(host, proposal, proposal.base).states[-1:]
+    if merged.version(proposal.gate) is None:
+        if not sound:
+            raise broken
+        return remove(host, proposal, sound[0].snapshot)
+    head = Snapshot(merged, proposal.gate)
+    if sound:
+        last = sound[0]
+        if not swapped_parts(last.lineup, resolve(head, last.snapshot)):
+            return amend(host, proposal, last.snapshot, head)
+        fix = f"Repair the base first, with the lineup as it was in {code(last.until[:7])}."
+    else:
+        changed = set(head.differs_in(Committed(host.repository, proposal.base)))
+        registered = set(head.registered_paths)
+        if changed <= registered or changed.isdisjoint(registered):
+            return register(host, proposal, head)
+        fix = "Repair the base first, in a pull request that leaves the lineup alone."
+    raise Invalid(f"The base's gate is broken. {broken.reason}", f"{broken.fix} {fix}")
+
+
+def remove(host: Host, proposal: Proposal, base: Snapshot) -> Outcome:
+    allowed = base.criteria.allowed("removal")
+    if not allowed:
+        raise Invalid(
+            "This change removes the gate.",
+            "First merge `{allow: removal, reason: ...}` under `exceptions` in the criteria.",
+            Place(proposal.gate),
+        )
+    outcome = _outcome(
+        proposal,
+        "waived",
+        "Waived: the gate is removed",
+        "Nothing was measured.",
+        warnings=[*map(exemptions.stated, allowed)],
+        exceptions=allowed,
+    )
+    _note(host, proposal, outcome, "removal")
+    return outcome
+
+
+def _check_moves(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> list[Exemption]:
+    """Another model may answer at a new address, under the same name."""
+    in_service = {member.callee.endpoint for member in resolve(base).members if member.callee}
+    relied_on = []
+    for name in sorted(in_service):
+        if _address(base, name) == _address(head, name):
+            continue
+        past = service.history_at(host, proposal, proposal.base).states
+        unspent = [
+            entry
+            for entry in base.criteria.allowed("moved")
+            if entry.endpoint in (None, name)
+            and all(
+                _address(state.snapshot, name) in (_address(base, name), None)
+                for state in past
+                if entry in state.snapshot.criteria.exceptions
+            )
+        ]
+        if not unspent:
+            raise Invalid(
+                f"The endpoint {code(name)} is in service, and another model may answer at its "
+                "new address.",
+                f"If it is the same model, first merge {code(exemptions.moved(name))} under "
+                "`exceptions`. If not, add it as a new endpoint and propose a swap.",
+                head.criteria_document.place("endpoints", name, "url"),
+            )
+        relied_on.append(unspent[0])
+    return relied_on
+
+
+def _address(gate: Snapshot, name: str) -> tuple[str, str] | None:
+    endpoint = gate.criteria.endpoints.get(name)
+    return (endpoint.api, endpoint.url) if endpoint else None
+
+
+def _lock(gate: Snapshot) -> Lock:
+    try:
+        return gate.lock
+    except Invalid:
+        return Lock(version=1)
+
+
+def _rule_tables(gate: Snapshot) -> list[Table]:
+    tables = []
+    for kind in KINDS:
+        if section := gate.criteria.section(kind):
+            rows = [
+                [
+                    rules.title(rule).replace("`", ""),
+                    rules.limit(rule),
+                    "no" if rule.advisory else "yes",
+                ]
+                for rule in section.rules
+            ]
+            frozen = gate.lock.data.get(f"{kind}.sample")
+            note = f"On a frozen sample of {count(frozen.size, 'item')}." if frozen else ""
+            title = f"Rules for a {kind.replace('_', ' ')}"
+            tables.append(table(title, ["Rule", "Limit", "Binding"], rows, note, folded=False))
+    return tables
+
+
+def _outcome(
+    proposal: Proposal, verdict: Verdict, headline: str, reason: str, **more: Any
+) -> Outcome:
+    tone, gate = TONES[verdict], proposal.gate
+    return Outcome(
+        GateReport(verdict=verdict, headline=headline, tone=tone, reason=reason, gate=gate, **more)
+    )
+
+
+def _note(host: Host, proposal: Proposal, outcome: Outcome, kind: str, **more: Any) -> None:
+    """Records the event if it can. These verdicts need no write access."""
+    entry = Entry(
+        version=1,
+        run=host.new_run_id(),
+        at=host.now(),
+        gate=proposal.gate,
+        kind=kind,
+        trial=digests.short([proposal.gate, kind]),
+        state=outcome.report.verdict,
+        change=f"The gate's {kind}",
+        base=proposal.base,
+        **more,
+    )
+    with suppress(Incomplete):
+        ledger = Ledger(host.repository, sync=proposal.sync)
+        ours = [e for e in ledger.entries if e.gate == proposal.gate]
+        if [(e.kind, e.candidate) for e in ours[-1:]] != [(kind, entry.candidate)]:
+            ledger.write(entry, folder.for_the_record(outcome.report))

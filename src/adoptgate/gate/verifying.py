@@ -1,0 +1,191 @@
+"""`verify`: a verdict worked out again from its evidence, offline."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from adoptgate import __version__, digests
+from adoptgate.errors import Invalid, Problem
+from adoptgate.gate import deciding, reporting
+from adoptgate.git.files import Committed
+from adoptgate.git.repository import Repository
+from adoptgate.ledger import entries
+from adoptgate.ledger.branch import BRANCH, Ledger
+from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
+from adoptgate.report import folder, markdown
+from adoptgate.snapshot.snapshot import lock_path
+from adoptgate.spec import documents
+from adoptgate.spec.decoding import decode
+from adoptgate.spec.lock import Lock
+from adoptgate.spec.validation import validate
+from adoptgate.text import code, codes
+from adoptgate.trial import evidence as stored
+from adoptgate.trial.evidence import Evidence
+
+Read = Callable[[str], bytes]
+
+# The wording of a report may improve from release to release. These may not change.
+_DECIDED = ("verdict", "trial", "gate", "base", "head", "items", "spend", "exceptions")
+_DECIDED_OF_A_RULE = ("metric", "rule", "status", "value", "interval", "bounds", "slices")
+
+
+@dataclass
+class Verification:
+    verdict: str = ""
+    agreed: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    def check(self, what: str, differences: Iterator[str]) -> None:
+        found = list(differences)
+        self.differences += found
+        self.agreed += [] if found else [what]
+
+
+def verify_folder(path: Path, repository: Repository | None) -> Verification:
+    if not (path / stored.RECORD).is_file():
+        raise Invalid(
+            f"{code(path)} holds no trial: it has no {code(stored.RECORD)}.",
+            "Name the `--out` folder of a run that tried a swap, or a trial's id.",
+        )
+    return _verify(lambda name: (path / name).read_bytes(), repository)
+
+
+def verify_trial(prefix: str, repository: Repository) -> Verification:
+    ledger = Ledger(repository)
+    runs = [e for e in ledger.entries if e.trial.startswith(prefix) and e.kind.endswith("_swap")]
+    trials = sorted({entry.trial for entry in runs})
+    concluded = [entry for entry in runs if entry.state not in (OPENED, SUPERSEDED)]
+    if len(trials) > 1:
+        raise Invalid(f"{code(prefix)} could be {codes(trials)}.", "Give more of the id.")
+    if not concluded:
+        raise Invalid(
+            f"{code(prefix)} is neither a folder nor a concluded trial in the ledger.",
+            f"Fetch the ledger with `git fetch origin {BRANCH}:refs/remotes/origin/{BRANCH}`; "
+            "`adoptgate history` lists its trials.",
+        )
+    entry = entries.verdicts(runs).get(trials[0], concluded[-1])
+    return _verify(lambda name: ledger.read(entry, name), repository)
+
+
+def _verify(read: Read, repository: Repository | None) -> Verification:
+    result = Verification()
+    try:
+        files = {name: read(name) for name in stored.FILES}
+        claimed = json.loads(read(folder.JSON))
+        evidence = Evidence.read(files.__getitem__)
+        result.verdict = claimed["verdict"]
+        result.check("the files match their digests", _digests(evidence, files, claimed))
+        result.check("every value and the verdict", _recomputed(evidence, files, claimed, read))
+    except (OSError, ValueError, LookupError, TypeError, ValidationError, Problem) as error:
+        result.differences.append(f"The evidence cannot be read: {error}")
+        return result
+    base = evidence.record.run.base
+    if repository is None or (repository.began_shallow and not repository.find(base)):
+        result.unchecked.append(
+            f"The base commit {code(base[:12])} is not here. Run this in a full clone to check "
+            "that the rules were those of the base."
+        )
+    else:
+        result.check("the rules are those of the base commit", _registered(evidence, repository))
+    ledger = repository and Ledger(repository)
+    run = evidence.record.run
+    held = {entry.run: entry for entry in ledger.entries} if ledger else {}
+    if ledger and (entry := held.get(run.id) or held.get(run.replays or "")):
+        result.check(
+            "the ledger holds the same", _on_record(evidence, files, claimed, ledger, entry)
+        )
+    elif claimed["verdict"] == "adopt" and held:
+        result.differences.append(f"The ledger has no run {code(run.id)}. Is it up to date?")
+    else:
+        result.unchecked.append(
+            "This clone's ledger does not hold the run, so it was not compared."
+        )
+    return result
+
+
+def _digests(
+    evidence: Evidence, files: dict[str, bytes], claimed: dict[str, object]
+) -> Iterator[str]:
+    stated = claimed["evidence"]
+    for name, content in files.items():
+        if not isinstance(stated, dict) or stated.get(name) != digests.of_bytes(content):
+            yield f"{code(name)} does not match its digest in {code(folder.JSON)}."
+    trial = evidence.record.trial
+    lock = validate(Lock, documents.parse(stored.LOCK, files[stored.LOCK]))
+    frozen = lock.data.get(f"{trial.kind}.sample")
+    found = digests.of(sorted(item.digest for item in evidence.items))
+    if frozen and evidence.items and not frozen.digest == trial.sample == found:
+        yield f"{code(stored.ITEMS)} is not the sample that the lock holds."
+
+
+def _recomputed(
+    evidence: Evidence, files: dict[str, bytes], claimed: dict[str, object], read: Read
+) -> Iterator[str]:
+    report = reporting.report(evidence, deciding.decide(evidence), files)
+    found = json.loads(report.model_dump_json())
+    same_release = evidence.record.run.tool == __version__
+    for key in found if same_release else _DECIDED:
+        if key not in ("rules", "evidence"):
+            yield from _compare(key, claimed.get(key), found[key])
+    rules = claimed["rules"]
+    if not isinstance(rules, list) or len(rules) != len(found["rules"]):
+        yield f"{code(folder.JSON)} does not list the rules that the criteria have."
+        return
+    for stated, rule in zip(rules, found["rules"], strict=True):
+        for key in rule if same_release else _DECIDED_OF_A_RULE:
+            yield from _compare(f"{rule['metric']}.{key}", stated.get(key), rule[key])
+    if same_release and read(folder.MARKDOWN).decode() != markdown.render(report):
+        yield f"{code(folder.MARKDOWN)} is not what the evidence gives."
+
+
+def _compare(name: str, stated: object, found: object) -> Iterator[str]:
+    if isinstance(stated, dict) and isinstance(found, dict):
+        for key in stated:  # a later release may add keys
+            yield from _compare(f"{name}.{key}", stated[key], found.get(key))
+    elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
+        for index, pair in enumerate(zip(stated, found, strict=True)):
+            yield from _compare(f"{name}[{index}]", *pair)
+    elif stated != found and not (
+        isinstance(stated, float)
+        and isinstance(found, float)
+        and math.isclose(stated, found, rel_tol=1e-9, abs_tol=1e-12)
+    ):
+        yield f"{code(name)} is {code(stated)} in the report, but the evidence gives {code(found)}."
+
+
+def _registered(evidence: Evidence, repository: Repository) -> Iterator[str]:
+    base, gate = evidence.record.run.base, evidence.record.trial.gate
+    if not repository.find(base):
+        yield f"This repository has no commit {code(base[:12])}, the recorded base."
+        return
+    for path, text in ((gate, evidence.criteria_document.text), (lock_path(gate), evidence.lock)):
+        if decode(Committed(repository, base).read(path) or b"") != text:
+            yield f"{code(path)} at the base {code(base[:12])} is not the one in the evidence."
+
+
+def _on_record(
+    evidence: Evidence,
+    files: dict[str, bytes],
+    claimed: dict[str, object],
+    ledger: Ledger,
+    entry: Entry,
+) -> Iterator[str]:
+    own = entry.run == evidence.record.run.id
+    if own and entry.state != claimed["verdict"]:
+        yield f"The ledger's index has this run as {code(entry.state)}."
+    for name in stored.FILES if own else ():
+        if ledger.read(entry, name) != files[name]:
+            yield f"{code(name)} differs from the ledger's copy."
+    if not own:  # a replay: its costs may have been repriced, but never its scores
+        kept = Evidence.read(lambda name: ledger.read(entry, name))
+        if _scores(kept) != _scores(evidence):
+            yield f"{code(stored.MEASUREMENTS)} differs from the run that it replays."
+
+
+def _scores(evidence: Evidence) -> set[object]:
+    return {(m.series, m.id, m.score, m.failure) for m in evidence.measurements}

@@ -1,0 +1,294 @@
+"""One trial, one verdict: the ways round a rejection, and the ways forward from one."""
+
+import pytest
+
+from tests.support.gates import SAMPLE, answers
+from tests.support.models import crossing, usual_score
+from tests.support.project import LINEUP
+from tests.support.server import Response
+
+LOOSE = {"rules": [{"metric": "crossing_rate", "max": "20%"}]}
+
+
+@pytest.fixture
+def rejected(gate, server):
+    """`new` moves 4 of 40 items across the line. From then on it would agree perfectly."""
+    gate.set_up(server)
+    server.models["new"] = crossing(4)
+    gate.propose("new")
+    gate.first = gate.run()
+    assert gate.first.verdict == "reject"
+    del server.models["new"]
+    server.received.clear()
+    return gate
+
+
+def retry(result):
+    return {"allow": "retry", "trial": result.report["trial"][:7], "reason": "A typo in the limit."}
+
+
+def test_running_again_replays_the_rejection(rejected, server):
+    again = rejected.run()
+    assert (again.code, server.calls()) == (1, 0)
+    assert again.report["rules"] == rejected.first.report["rules"]
+    assert again.report["spend"] == {"calls": 0, "usd": 0}
+    assert "Replayed from the ledger" in again.read("report.md")
+
+
+def test_a_new_branch_label_and_name_are_the_same_trial(rejected, server):
+    rejected.git("checkout", "-q", "main")
+    rejected.write("unrelated.txt", "moved on")
+    rejected.commit()
+    rejected.propose("new", label="v9", branch="another", name="renamed")
+    again = rejected.run()
+    assert (again.code, server.calls()) == (1, 0)
+    assert again.report["trial"] == rejected.first.report["trial"]
+
+
+def test_an_adoption_replays_with_no_key(gate, server):
+    endpoint = {"api": "openai-chat", "url": server.url, "key_env": "LAB_KEY"}
+    gate.set_up(server, endpoints={"lab": endpoint})
+    gate.propose()
+    gate.env["LAB_KEY"] = "secret-key"
+    assert gate.run().verdict == "adopt"
+    gate.env.clear()
+    assert (gate.run().verdict, server.calls()) == ("adopt", 80)
+
+
+def test_a_looser_limit_does_not_lift_a_rejection(rejected, server):
+    rejected.amend(LOOSE)
+    rejected.propose("new")
+    again = rejected.run()
+    assert (again.code, server.calls()) == (1, 0)
+    assert [rule["status"] for rule in again.report["rules"]] == ["pass", "fail"]
+    assert "≤ 5% → ≤ 20% (looser)" in again.read("report.md")
+
+
+def test_a_tighter_limit_does_undo_an_unmerged_adoption(gate, server):
+    gate.set_up(server)
+    server.models["new"] = crossing(1)
+    gate.propose()
+    assert gate.run().verdict == "adopt"
+    gate.amend({"rules": [{"metric": "crossing_rate", "max": 0}]})
+    gate.propose()
+    assert (gate.run().verdict, server.calls()) == ("reject", 80)
+    gate.merge()
+    assert gate.cli("release").code == 1
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        answers(range(4, 40)),
+        answers(range(200)),
+        [row | {"id": f"renamed-{row['id']}"} for row in answers(range(40))],
+        [row | {"output": row["output"].upper() + " "} for row in answers(range(39, 80))],
+    ],
+    ids=["trimmed", "padded", "renamed", "one-shared-item"],
+)
+def test_a_rejection_stands_on_any_sample_that_shares_an_item(rejected, server, sample):
+    rejected.amend(sample=sample)
+    rejected.propose("new")
+    again = rejected.run()
+    assert (again.code, server.calls()) == (1, 0)
+    assert rejected.first.report["trial"][:7] in again.report["reason"]
+
+
+@pytest.mark.parametrize("tweak", [{"max_output_tokens": 2001}, {"params": {"seed": 2}}])
+def test_a_trivial_tweak_is_the_same_candidate(rejected, server, tweak):
+    rejected.propose("new", **tweak)
+    assert (rejected.run().code, server.calls()) == (1, 0)
+
+
+def test_a_real_tweak_is_measured_but_not_on_a_trimmed_sample(rejected, server):
+    rejected.amend(sample=answers(range(4, 40)))
+    rejected.propose("new", params={"temperature": 0})
+    assert (rejected.run().code, server.calls()) == (1, 0)
+    rejected.amend(sample=answers(range(40)))
+    rejected.propose("new", params={"temperature": 0})
+    assert (rejected.run().verdict, server.calls("new")) == ("adopt", 40)
+
+
+def test_a_trivial_change_of_incumbent_does_not_clear_the_record(rejected, server):
+    rejected.propose("old", max_output_tokens=999)
+    assert rejected.run().verdict == "adopt"
+    rejected.merge()
+    rejected.propose("new", label="v3")
+    assert (rejected.run().code, server.calls("new")) == (1, 0)
+
+
+def test_a_fresh_sample_starts_clean(rejected, server):
+    rejected.amend(LOOSE, sample=answers(range(100, 140)))
+    rejected.propose("new")
+    again = rejected.run()
+    assert (again.verdict, len(again.report["rules"])) == ("adopt", 1)
+    assert "First attempt" in again.read("report.md")
+
+
+def test_reused_ids_with_new_text_are_a_fresh_sample(rejected):
+    fresh = [row | {"id": f"a{n}"} for n, row in enumerate(answers(range(100, 140)))]
+    rejected.amend(sample=fresh)
+    rejected.propose("new")
+    assert rejected.run().verdict == "adopt"
+
+
+def test_later_candidates_meet_the_earlier_rules_until_one_is_adopted(rejected, server):
+    rejected.amend(LOOSE)
+    server.models["other"] = server.models["third"] = crossing(4)
+    rejected.propose("other")
+    held = rejected.run()
+    assert held.verdict == "reject"
+    assert held.report["rules"][1]["inherited_from"] == rejected.first.report["trial"]
+    assert "Attempt 2 on this sample" in held.read("report.md")
+    rejected.propose("second")
+    assert rejected.run().verdict == "adopt"
+    rejected.merge()
+    rejected.propose("third", label="v3")
+    assert rejected.run().verdict == "adopt"
+
+
+@pytest.mark.parametrize(
+    "loosening",
+    [
+        {"sample": answers(range(200))},
+        {"section": {"pass_line": 0.1}},
+        {"section": {"rules": [{"metric": "mean_shift", "within": 0.5}]}},
+    ],
+    ids=["diluted", "line-moved", "rule-dropped"],
+)
+def test_every_kind_of_loosening_is_inherited(rejected, server, loosening):
+    rejected.amend(**loosening)
+    server.models["other"] = crossing(4)
+    rejected.propose("other")
+    rules = rejected.run().report["rules"]
+    assert [(rule["status"], bool(rule["inherited_from"])) for rule in rules] == [
+        ("pass", False),
+        ("fail", True),
+    ]
+    assert rules[1]["value"] == 4 / 40
+
+
+def test_a_miss_seen_in_an_unfinished_trial_binds_too(gate, server):
+    gate.set_up(server)
+    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else crossing(4)(ask)
+    gate.propose()
+    assert gate.run().verdict == "incomplete"
+    gate.amend(LOOSE | {"max_missing": "5%"})
+    gate.propose()
+    assert gate.run().verdict == "reject"
+
+
+def test_raising_max_missing_finishes_an_honest_trial(gate, server):
+    gate.set_up(server)
+    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else usual_score(ask.item)
+    gate.propose()
+    assert gate.run().verdict == "incomplete"
+    gate.amend({"max_missing": "5%"})
+    gate.propose()
+    assert gate.run().verdict == "adopt"
+
+
+def test_retry_decides_again_on_the_same_measurements_and_says_so(rejected, server):
+    rejected.amend(LOOSE, exceptions=[retry(rejected.first)])
+    rejected.propose("new")
+    again = rejected.run()
+    assert (again.verdict, again.rule("crossing_rate")["value"], server.calls()) == (
+        "adopt",
+        0.1,
+        0,
+    )
+    assert "rules changed after results were seen" in again.read("report.md")
+    assert "A typo in the limit." in again.read("report.md")
+    rejected.merge()
+    assert rejected.cli("release").code == 0
+
+
+def test_retry_is_no_second_roll(rejected, server):
+    rejected.amend(exceptions=[retry(rejected.first)])
+    rejected.propose("new")
+    assert (rejected.run().verdict, server.calls()) == ("reject", 0)
+
+
+def test_later_candidates_reuse_the_incumbents_measurements_from_the_ledger(
+    rejected, server, tmp_path
+):
+    elsewhere = type(rejected)(tmp_path / "elsewhere", clone_of=rejected.add_origin())
+    elsewhere.amend(sample=answers(range(50)))
+    elsewhere.propose("other")
+    assert elsewhere.run().verdict == "adopt"
+    assert (server.calls("old"), server.calls("other")) == (10, 50)
+
+
+def test_max_attempts_ends_the_search_and_cannot_be_raised_afterwards(gate, server):
+    gate.set_up(server, section={"max_attempts": 2})
+    for model in ("try0", "try1"):
+        server.models[model] = crossing(4)
+        gate.propose(model)
+        last = gate.run()
+    gate.propose("try2")
+    assert "max_attempts" in gate.run().report["reason"]
+    gate.amend({"max_attempts": 9})
+    gate.propose("try2")
+    assert (gate.run().code, server.calls("try2")) == (1, 0)
+    gate.amend(exceptions=[retry(last)])
+    gate.propose("try2")
+    assert gate.run().verdict == "adopt"
+
+
+def test_a_candidate_that_never_answered_uses_no_attempt(gate, server):
+    gate.set_up(server, section={"max_attempts": 1})
+    server.models["try0"] = lambda ask: Response({"error": {"message": "No such model"}}, 404)
+    gate.propose("try0")
+    assert gate.run().verdict == "incomplete"
+    gate.propose("try1")
+    assert gate.run().verdict == "adopt"
+
+
+def test_a_rejection_of_recorded_scores_survives_trimming_and_renaming(gate, server):
+    gate.set_up(server)
+    moved = {n: 10 - usual_score(n) if n in (0, 1, 3, 4, 24) else usual_score(n) for n in range(40)}
+
+    def record(name, scores):
+        rows = [{"id": f"a{n}", "judge": name, "score": score} for n, score in scores.items()]
+        gate.write(f".adoptgate/{name}.csv", rows)
+        with gate.editing(LINEUP) as lineup:
+            lineup["judges"] |= {
+                "label": name,
+                "panel": [{"name": name, "recorded": f"{name}.csv"}],
+            }
+        gate.commit()
+
+    record("before", {n: usual_score(n) for n in range(40)})
+    gate.branch()
+    record("after", moved)
+    assert gate.run().verdict == "reject"
+    gate.amend(sample=answers(range(5, 40)))
+    gate.branch()
+    record("disguised", {n: moved[n] for n in range(5, 40)})
+    assert "rejection stands" in gate.run().report["reason"]
+
+
+def test_the_ledger_holds_no_item_or_reply_text_and_leaves_the_checkout_alone(gate, server):
+    gate.set_up(server)
+    gate.propose()
+    gate.write("staged.txt", "staged")
+    gate.git("add", "staged.txt")
+    gate.write(SAMPLE, "not even a sample")
+    before = gate.git("status", "--porcelain"), gate.git("rev-parse", "HEAD")
+    assert gate.run().verdict == "adopt"
+    assert (gate.git("status", "--porcelain"), gate.git("rev-parse", "HEAD")) == before
+    everything = gate.git("log", "-p", "adoptgate-ledger")
+    assert "thinks so" not in everything
+    assert "answer 17" not in everything
+    assert gate.git("fsck", "--strict", "--no-dangling") == ""
+
+
+def test_a_trial_is_opened_before_its_first_call(gate, server):
+    gate.set_up(server, size=1)
+    gate.propose()
+    seen = []
+    server.models["new"] = lambda ask: (
+        seen.append(gate.git("show", "adoptgate-ledger:index.jsonl")) or 2
+    )
+    gate.run()
+    assert '"state":"opened"' in seen[0]

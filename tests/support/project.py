@@ -1,0 +1,148 @@
+"""A real git repository with a gate in it, driven through the command line."""
+
+import contextlib
+import copy
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from adoptgate.cli.main import main
+
+SOURCE = Path(__file__).parents[2] / "src"
+CRITERIA = ".adoptgate/criteria.yaml"
+LINEUP = ".adoptgate/lineup.yaml"
+
+
+def real_data(name):
+    """A folder of public judge data, named by ADOPTGATE_TEST_DATA. Without it the test skips."""
+    default = SOURCE.parents[1] / "shared" / "data"
+    folder = Path(os.environ.get("ADOPTGATE_TEST_DATA", default)) / name
+    if not folder.is_dir():
+        pytest.skip(f"the {name} data set is not here")
+    return folder
+
+
+@dataclass
+class Result:
+    code: int
+    output: str
+    out: Path | None = None
+
+    @property
+    def report(self):
+        return json.loads(self.read("report.json"))
+
+    @property
+    def verdict(self):
+        return self.report["verdict"]
+
+    @property
+    def measurements(self):
+        return [json.loads(line) for line in self.read("measurements.jsonl").splitlines()]
+
+    def read(self, name):
+        return (self.out / name).read_text()
+
+    def rule(self, metric):
+        return next(rule for rule in self.report["rules"] if rule["metric"] == metric)
+
+
+class Project:
+    def __init__(self, root, *, clone_of=None, depth=None):
+        self.root, self.env, self.runs = root, {}, 0
+        root.mkdir(parents=True, exist_ok=True)
+        if clone_of:
+            shallow = [f"--depth={depth}"] if depth else []
+            self.git("clone", "-q", *shallow, clone_of.as_uri(), ".")
+        else:
+            self.git("init", "-q", "-b", "main")
+
+    def git(self, *args):
+        done = subprocess.run(["git", *args], cwd=self.root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def add_origin(self):
+        """A bare remote that, like GitHub, serves filtered fetches and any commit by id."""
+        origin = self.root.with_name(f"{self.root.name}-origin.git")
+        self.git("init", "-q", "--bare", "-b", "main", str(origin))
+        for setting in ("uploadpack.allowFilter", "uploadpack.allowAnySHA1InWant"):
+            self.git("-C", str(origin), "config", setting, "true")
+        self.git("remote", "add", "origin", origin.as_uri())
+        self.git("push", "-q", "--all", "origin")
+        return origin
+
+    def write(self, path, content):
+        """Text and bytes go as they are; rows become CSV or JSON Lines; the rest is YAML."""
+        if isinstance(content, list) and path.endswith(".csv"):
+            text = io.StringIO()
+            writer = csv.DictWriter(text, list(content[0]))
+            writer.writeheader()
+            writer.writerows(content)
+            content = text.getvalue()
+        elif isinstance(content, list):
+            content = "".join(json.dumps(row) + "\n" for row in content)
+        elif isinstance(content, dict):
+            content = yaml.safe_dump(copy.deepcopy(content), sort_keys=False)
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    @contextlib.contextmanager
+    def editing(self, path):
+        data = yaml.safe_load((self.root / path).read_text())
+        yield data
+        self.write(path, data)
+
+    def commit(self, message="Change"):
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", message)
+        return self.git("rev-parse", "HEAD")
+
+    def branch(self, name="swap"):
+        """Starts the branch afresh from main."""
+        self.git("checkout", "-q", "-B", name, "main")
+
+    def merge(self, name="swap"):
+        self.git("checkout", "-q", "main")
+        self.git("merge", "-q", "--no-ff", "-m", f"Merge {name}", name)
+
+    def register(self):
+        result = self.cli("freeze")
+        assert result.code == 0, result.output
+        return self.commit("Register the gate")
+
+    def cli(self, *args, out=False, input=None):
+        """Runs a command in this process. An exception that escapes it fails the test."""
+        folder = self.next_folder() if out else None
+        args = [*map(str, args), *(["--out", str(folder)] if folder else [])]
+        with contextlib.chdir(self.root):
+            done = CliRunner().invoke(main, args, input, env=self.env, catch_exceptions=False)
+        return Result(done.exit_code, done.output, folder)
+
+    def run(self, *args, base="main"):
+        return self.cli("run", "--base", base, *args, out=True)
+
+    def spawn(self, *args):
+        """Runs a command as a process of its own, for signals and races."""
+        return subprocess.Popen(
+            [sys.executable, "-m", "adoptgate", *map(str, args)],
+            cwd=self.root,
+            env={**os.environ, **self.env, "PYTHONPATH": str(SOURCE)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def next_folder(self):
+        self.runs += 1
+        return self.root.with_name(f"{self.root.name}-out") / str(self.runs)
