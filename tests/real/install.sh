@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Installs the real programs and models that `make test-real` runs against. Safe to run again.
+# Usage: install.sh [llama] [forge] [image]    (all three by default)
+set -euo pipefail
+
+here=$(cd "$(dirname "$0")" && pwd)
+rig=${ADOPTGATE_RIG:-$here/../../.rig}
+mkdir -p "$rig"
+rig=$(cd "$rig" && pwd)
+
+from_conda_forge() { # FOLDER PROGRAM PACKAGE...
+  local folder=$rig/$1 program=$2
+  shift 2
+  [[ -x $folder/bin/$program ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "Install micromamba first: it fetches $program from conda-forge." >&2
+    exit 1
+  fi
+  micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$@"
+}
+
+install_llama() {
+  from_conda_forge llama llama-server 'llama.cpp=*=cpu*'
+  for size in 135M 360M; do
+    local model=$rig/models/SmolLM2-$size-Instruct.gguf
+    [[ -f $model ]] && continue
+    "${PYTHON:-python3}" -m venv "$rig/converter"
+    "$rig/converter/bin/pip" install --quiet gguf huggingface-hub safetensors
+    mkdir -p "$rig/models"
+    "$rig/converter/bin/python" "$here/convert_model.py" "HuggingFaceTB/SmolLM2-$size-Instruct" "$model"
+  done
+}
+
+install_forge() {
+  from_conda_forge forge gitea gitea actionlint shellcheck
+}
+
+parts=("$@")
+((${#parts[@]})) || parts=(llama forge)
+for part in "${parts[@]}"; do
+  "install_$part"
+done
