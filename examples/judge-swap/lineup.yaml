@@ -1,0 +1,12 @@
+# What is in service. A pull request that changes the panel is a swap.
+version: 1
+judges:
+  label: v1
+  rubric:
+    kind: graded
+    scale: [0, 10]
+    instructions: Rate how well the answer solves the customer's problem.
+  panel:  # These scores are simulated. A judge that the gate calls has `use: ENDPOINT/MODEL`.
+    - {name: first, recorded: scores/large.csv}
+    - {name: second, recorded: scores/second.csv}
+    - {name: third, recorded: scores/third.csv}

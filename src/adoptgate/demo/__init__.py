@@ -1,0 +1,1 @@
+"""A simulated judge swap in a scratch repository, for `adoptgate demo`."""
