@@ -79,7 +79,7 @@ class GateHistory(Strict):
 
 
 def history(repository: Repository, gate: str, commit: str) -> GateHistory:
-    ledger = [entry for entry in Ledger(repository).entries if entry.gate == gate]
+    ledger = Ledger(repository).of(gate)
     past = service.history(repository, gate, commit)
     return GateHistory(
         gate=gate,

@@ -1,8 +1,7 @@
 """A trial's entries in the ledger, from its opening to its verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from adoptgate.errors import Incomplete
 from adoptgate.gate import deciding, exemptions, reporting
@@ -21,59 +20,64 @@ from adoptgate.trial.evidence import Evidence
 from adoptgate.trial.record import swapped_members
 
 
-@dataclass(frozen=True)
 class Recorder:
-    host: Host
-    ledger: Ledger
-    lab: Lab
+    """A write that depends on what other runs have done lands only if that is still so."""
 
-    def show(self, evidence: Evidence) -> Outcome:
-        """An outcome that leaves nothing to record."""
-        return self._conclude(evidence)[0]
+    def __init__(self, host: Host, ledger: Ledger, lab: Lab, gate: str) -> None:
+        self.host, self.ledger, self.lab, self._gate = host, ledger, lab, gate
+        self._seen = self._states()
 
-    def waive(self, evidence: Evidence) -> Outcome:
-        outcome, decision = self._conclude(evidence)
-        entry = self._entry(evidence, "waived", decision)
-        if not any(_says_the_same(entry, earlier) for earlier in self.ledger.entries):
-            self.ledger.write(entry, _files(outcome))
-        return outcome
+    def settle(
+        self, evidence: Evidence, work: Work | None = None, source: Entry | None = None
+    ) -> Outcome | None:
+        """A verdict that took no call. It is recorded only if it is news, as after an amendment."""
+        outcome, decision = self._conclude(evidence, work)
+        entry = self._entry(evidence, decision.ruling.verdict, decision)
+        if source:
+            changed = {
+                "adopt": not _says_the_same(entry, source),
+                "reject": source.state != "reject",
+            }
+            is_news = changed.get(entry.state, False)
+        else:
+            repeated = any(_says_the_same(entry, earlier) for earlier in self.ledger.entries)
+            is_news = entry.state == "waived" and not repeated
+        return outcome if not is_news or self._write(entry, _files(outcome)) else None
 
-    def open(self, evidence: Evidence) -> None:
-        self.ledger.write(self._entry(evidence, OPENED), evidence.files())
+    def open(self, evidence: Evidence) -> bool:
+        return self._write(self._entry(evidence, OPENED), evidence.files())
 
     def checkpoint(self, evidence: Evidence) -> None:
         with suppress(Incomplete):  # the journal has it all, and the next save may get through
-            self.open(evidence)
+            self.ledger.write(self._entry(evidence, OPENED), evidence.files())
 
-    def close(self, evidence: Evidence, work: Work, source: Entry | None) -> Outcome | None:
+    def close(
+        self, gather: Callable[[], Evidence], work: Work, resumes: Entry | None
+    ) -> Outcome | None:
         """None if another run's verdict landed first. That one is then the trial's."""
-        outcome, decision = self._conclude(evidence, work)
-        entry = self._entry(evidence, decision.ruling.verdict, decision)
-        try:
-            if self.ledger.write(
-                entry, _files(outcome), unless=lambda: self._overtaken(entry, source)
-            ):
-                return outcome
-            if work.costs_anything:
-                self.ledger.write(self._entry(evidence, SUPERSEDED), outcome.evidence)
-        except Incomplete as problem:
-            if not work.costs_anything:
-                raise
-            self.ledger.write(entry, _files(outcome), push=False)
-            return _unrecorded(outcome, problem)
-        return None
+        while True:
+            self._seen, evidence = self._states(), gather()
+            outcome, decision = self._conclude(evidence, work)
+            entry = self._entry(evidence, decision.ruling.verdict, decision)
+            overtaken = entries.verdicts(self.ledger.entries).get(entry.trial) != resumes
+            try:
+                if overtaken:
+                    if work.costs_anything:
+                        self.ledger.write(self._entry(evidence, SUPERSEDED), outcome.evidence)
+                    return None
+                if self._write(entry, _files(outcome)):
+                    return outcome
+            except Incomplete as problem:
+                if overtaken or not work.costs_anything:
+                    raise
+                self.ledger.write(entry, _files(outcome), push=False)
+                return _unrecorded(outcome, problem)
 
-    def replay(self, evidence: Evidence, work: Work, source: Entry) -> Outcome:
-        """Recorded again only if it now says something else, as after an amendment."""
-        outcome, decision = self._conclude(evidence, work)
-        entry = self._entry(evidence, decision.ruling.verdict, decision)
-        is_news = {"adopt": not _says_the_same(entry, source), "reject": source.state != "reject"}
-        if is_news.get(entry.state):
-            self.ledger.write(entry, _files(outcome), unless=lambda: self._overtaken(entry, source))
-        return outcome
+    def _write(self, entry: Entry, files: Mapping[str, bytes]) -> bool:
+        return self.ledger.write(entry, files, unless=lambda: self._states() != self._seen)
 
-    def _overtaken(self, entry: Entry, source: Entry | None) -> bool:
-        return entries.verdicts(self.ledger.entries).get(entry.trial) != source
+    def _states(self) -> set[tuple[str, str]]:
+        return {(entry.run, entry.state) for entry in self.ledger.of(self._gate)}
 
     def _conclude(self, evidence: Evidence, work: Work | None = None) -> tuple[Outcome, Decision]:
         decision, files = deciding.decide(evidence), evidence.files()

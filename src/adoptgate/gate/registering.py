@@ -29,8 +29,7 @@ def register(host: Host, proposal: Proposal, head: Snapshot) -> Outcome:
     past = service.history_at(host, proposal, proposal.base)
     if past.states:  # the gate was here before, and inherits its ledger
         reviewing.check_ties(head, past.states[-1].snapshot)
-        ledger = Ledger(host.repository, sync=proposal.sync)
-        ours = [entry for entry in ledger.entries if entry.gate == proposal.gate]
+        ours = Ledger(host.repository, sync=proposal.sync).of(proposal.gate)
         admitted = [spell for spell in service.spells(past, ours) if spell.admitted]
         if not any(lineup.identity in spell.identities for spell in admitted):
             fix = "Add the gate with the lineup that it last had, then propose the swap."
@@ -208,6 +207,7 @@ def _note(host: Host, proposal: Proposal, outcome: Outcome, kind: str, **more: A
     )
     with suppress(Incomplete):
         ledger = Ledger(host.repository, sync=proposal.sync)
-        ours = [e for e in ledger.entries if e.gate == proposal.gate]
-        if [(e.kind, e.candidate) for e in ours[-1:]] != [(kind, entry.candidate)]:
+        if [(e.kind, e.candidate) for e in ledger.of(proposal.gate)[-1:]] != [
+            (kind, entry.candidate)
+        ]:
             ledger.write(entry, folder.for_the_record(outcome.report))

@@ -30,8 +30,7 @@ def _release(host: Host, proposal: Proposal) -> GateReport:
     gate, commit = proposal.gate, proposal.head
     snapshot = Snapshot(Committed(host.repository, commit), gate)
     resolve(snapshot)
-    ledger = Ledger(host.repository, sync=proposal.sync)
-    ours = [entry for entry in ledger.entries if entry.gate == gate]
+    ours = Ledger(host.repository, sync=proposal.sync).of(gate)
     past = service.history_at(host, proposal, commit)
     spells = service.spells(past, ours)
     if admitted := spells[-1].admitted:

@@ -1,38 +1,30 @@
 """A swap's way to a verdict: waived, ruled out by an earlier trial, replayed, or measured."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+from pydantic import JsonValue
 
 from adoptgate import __version__
-from adoptgate.decide import review
-from adoptgate.errors import Incomplete, Invalid, Place, Problem
-from adoptgate.gate import exemptions, service
+from adoptgate.errors import Incomplete, Invalid, Problem
+from adoptgate.gate import admission, exemptions, service
 from adoptgate.gate.early import Lookout
 from adoptgate.gate.precedents import Precedents
 from adoptgate.gate.proposal import Outcome, Swap
 from adoptgate.gate.recording import Recorder
 from adoptgate.host import Host
-from adoptgate.ledger import entries, reuse, sides, spending
+from adoptgate.ledger import entries, reuse, spending
 from adoptgate.ledger.branch import Ledger, Unwritable
 from adoptgate.ledger.entries import Entry
 from adoptgate.measure.jobs import Call
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements
-from adoptgate.spec.criteria import Exemption
 from adoptgate.swaps.kind import Setting, Work
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code
 from adoptgate.trial import evidence as stored
 from adoptgate.trial import items
 from adoptgate.trial.evidence import Evidence
-from adoptgate.trial.record import (
-    Record,
-    Ruling,
-    Run,
-    Standing,
-    Trial,
-    swapped_part,
-    swapped_parts,
-)
+from adoptgate.trial.record import Record, Ruling, Run, Standing
 
 FORK_FIX = (
     "A fork's pull request gets no keys and cannot write the ledger. A maintainer who has read the "
@@ -41,42 +33,55 @@ FORK_FIX = (
 )
 
 
+@dataclass(frozen=True)
+class Pending:
+    """A trial that needs measuring, with all that is already known in its evidence."""
+
+    work: Work
+    evidence: Evidence
+    lab: Lab
+    resumes: Entry | None
+    """A verdict that was lifted, where the trial stopped early and now goes on."""
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A trial that needs no call. It has `work` and a `source` if it is a replay."""
+
+    evidence: Evidence
+    work: Work | None = None
+    source: Entry | None = None
+
+
 def try_swap(host: Host, swap: Swap) -> Outcome:
     if held := swap.proposal.hold(swap.base):
         raise held
     ledger = Ledger(host.repository, sync=swap.proposal.sync)
     try:
         ledger.publish()
-        return Trying(host, swap, ledger).outcome()
+        while True:  # again only when another run got to the ledger first
+            if outcome := Trying(host, swap, ledger).outcome():
+                return outcome
     except Unwritable as problem:
         if swap.proposal.from_fork:
             problem.fix = FORK_FIX
         raise
 
 
-def name_trial(swap: Swap) -> Trial:
-    kind = swapped_parts(swap.incumbent, swap.candidate)[0]
-    frozen = swap.base.lock.data.get(f"{kind}.sample")
-    has_rules = swap.base.criteria.section(kind) and swapped_part(swap.incumbent, kind)
-    return Trial(
-        gate=swap.proposal.gate,
-        kind=kind,
-        sample=frozen.digest if frozen else "",
-        scorer=SWAP_KINDS[kind].scorer(swap.base, swap.incumbent) if has_rules else "",
-        incumbent=swap.incumbent,
-        candidate=swap.candidate,
-    )
-
-
 class Trying:
     def __init__(self, host: Host, swap: Swap, ledger: Ledger) -> None:
         self._host, self._swap, self._ledger = host, swap, ledger
-        self._criteria, self._trial = swap.base.criteria, name_trial(swap)
-        self._past = service.history_at(host, swap.proposal, swap.proposal.base)
+        self._criteria, self._trial = swap.base.criteria, admission.name_trial(swap)
+        past = service.history_at(host, swap.proposal, swap.proposal.base)
+        self._spells = service.spells(past, ledger.of(self._trial.gate))
         self._run = self._new_run()
-        gate, name = self._trial.gate, self._trial.id
         account = spending.account(
-            ledger.entries, gate, self._criteria, name, self._run.id, host.now()
+            ledger.entries,
+            self._trial.gate,
+            self._criteria,
+            self._trial.id,
+            self._run.id,
+            host.now(),
         )
         account = replace(account, ceilings={**account.ceilings, **swap.proposal.ceilings})
         self._lab = Lab(
@@ -86,188 +91,150 @@ class Trying:
             git_dir=host.repository.git_dir,
             progress=host.log,
         )
-        self._recorder = Recorder(host, ledger, self._lab)
+        self._recorder = Recorder(host, ledger, self._lab, self._trial.gate)
 
-    def outcome(self) -> Outcome:
-        if waiver := self._restore():
-            return self._recorder.waive(self._evidence(waiver))
-        if len(swapped_parts(self._swap.incumbent, self._swap.candidate)) > 1:
-            raise Invalid(
-                "The judges and the model change at once, so neither can be measured.",
-                "Swap them in two pull requests.",
-                Place(self._swap.head.lineup_document.path),
-            )
-        if waiver := self._exempted():
-            return self._recorder.waive(self._evidence(waiver))
-        self._check_can_be_tried()
+    def outcome(self) -> Outcome | None:
+        """None if the ledger moved on in a way that calls for a fresh look."""
+        found = self.survey()
+        if isinstance(found, Pending):
+            return self._measure(found)
+        return self._recorder.settle(found.evidence, found.work, found.source)
+
+    def survey(self) -> Pending | Settled:
+        """What there is to do. It calls nothing and writes nothing."""
+        trial, ours = self._trial, self._ledger.of(self._trial.gate)
+        if waiver := admission.waiver(self._swap, trial, self._spells, ours):
+            return Settled(self._evidence(waiver))
         work, standing = self._prepare()
-        source = entries.verdicts(self._ledger.entries).get(self._trial.id)
+        source = entries.verdicts(ours).get(trial.id)
         if source and not self._may_go_on(source):
-            return self._replay(work, standing, source)
+            return Settled(self._replayed(work, standing, source), work, source)
         if standing.ruling:
-            return self._recorder.show(self._evidence(standing))
-        if outcome := self._measure(work, standing, source):
-            return outcome
-        work, standing = self._prepare()  # another run of this trial finished first
-        return self._replay(work, standing, entries.verdicts(self._ledger.entries)[self._trial.id])
-
-    @property
-    def _entries(self) -> list[Entry]:
-        return [entry for entry in self._ledger.entries if entry.gate == self._trial.gate]
-
-    def _restore(self) -> Standing | None:
-        earlier = [s for s in service.spells(self._past, self._entries)[:-1] if s.admitted]
-        if not earlier or self._swap.candidate.identity not in earlier[-1].identities:
-            return None
-        until = code(earlier[-1].states[-1].until[:7])
-        reason = (
-            f"This restores the lineup that was last in service, at {until}. It was not measured."
-        )
-        return Standing(ruling=Ruling(verdict="waived", reason=reason))
-
-    def _exempted(self) -> Standing | None:
-        trial, criteria = self._trial, self._criteria
-        exemption: Exemption | None = exemptions.admitting(criteria, trial, self._entries)
-        if swapped_part(trial.candidate, trial.kind) is None:
-            exemption = exemption or next(iter(criteria.allowed("removal")), None)
-        candidate = sides.side(trial.candidate, trial.kind)
-        rejected = any(
-            entry.state == "reject"
-            and (entry.candidate.essence, entry.candidate.recorded)
-            == (candidate.essence, candidate.recorded)
-            and entry.incumbent.identity == sides.side(trial.incumbent, trial.kind).identity
-            and not exemptions.retry_of(criteria, entry.trial)
-            for entry in entries.verdicts(self._entries).values()
-        )
-        if exemption is None or rejected:
-            return None
-        reason = "A registered exception admits this candidate. It was not measured."
-        return Standing(ruling=Ruling(verdict="waived", reason=reason), exceptions=[exemption])
-
-    def _check_can_be_tried(self) -> None:
-        trial, section = self._trial, self._criteria.section(self._trial.kind)
-        what = trial.kind.replace("_", " ")
-        if section is None:
-            raise Invalid(
-                f"The base has no rules for a {what}.",
-                f"Register a {code(trial.kind)} section first, in a pull request of its own.",
-                Place(trial.gate),
-            )
-        if not all(swapped_part(side, trial.kind) for side in (trial.incumbent, trial.candidate)):
-            raise Invalid(
-                f"One side of this {what} is empty, so there is nothing to compare.",
-                f"First merge {code(exemptions.unmeasured(trial))} under `exceptions`.",
-                Place(self._swap.head.lineup_document.path),
-            )
-        review.check_rules(trial.kind, section, self._swap.base.criteria_document)
-        SWAP_KINDS[trial.kind].review(self._swap.base, trial.incumbent)
+            return Settled(self._evidence(standing))
+        table = Measurements(work.recorded)
+        table.extend(reuse.for_trial(self._ledger, trial, work.reusable, work.items))
+        table.extend(work.baseline)
+        known = {"rates": self._reprice(work, table), "replays": source and source.run}
+        evidence = self._evidence(standing, work, table, self._run.model_copy(update=known))
+        return Pending(work, evidence, self._lab, source)
 
     def _prepare(self) -> tuple[Work, Standing]:
-        swap, trial, host = self._swap, self._trial, self._host
+        swap, trial = self._swap, self._trial
         kind, section = SWAP_KINDS[trial.kind], self._criteria.section(trial.kind)
         setting = Setting(
-            trial, swap.base, swap.head, swap.proposal.base, host.repository, host.env,
-            swap.proposal.from_fork,
-        )  # fmt: skip
-        work = kind.work(setting)
-        precedents = Precedents(
-            self._ledger, trial, swap.base, work.items, Measurements(work.recorded)
+            trial=trial,
+            base=swap.base,
+            head=swap.head,
+            base_commit=swap.proposal.base,
+            repository=self._host.repository,
+            env=self._host.env,
+            from_fork=swap.proposal.from_fork,
         )
-        standing = precedents.standing()
+        work = kind.work(setting)
+        standing = self._standing(work)
         if section and standing.earlier_rules:
             sections = [type(section).model_validate(old.section) for old in standing.earlier_rules]
             work = kind.work(replace(setting, earlier_sections=sections))
-        relied_on = [*standing.exceptions, *work.exceptions]
-        return work, standing.model_copy(update={"exceptions": relied_on})
+        return work, standing
+
+    def _standing(self, work: Work) -> Standing:
+        base, recorded = self._swap.base, Measurements(work.recorded)
+        standing = Precedents(self._ledger, self._trial, base, work.items, recorded).standing()
+        return standing.model_copy(update={"exceptions": [*standing.exceptions, *work.exceptions]})
 
     def _may_go_on(self, source: Entry) -> bool:
-        """A trial that stopped early has items left to measure, once its rejection is lifted."""
         lifted = exemptions.retry_of(self._criteria, source.trial)
         return bool(lifted) and source.stopped_early and source.terms != self._run.terms
 
-    def _replay(self, work: Work, standing: Standing, source: Entry) -> Outcome:
+    def _replayed(self, work: Work, standing: Standing, source: Entry) -> Evidence:
         self._ledger.prefetch((source, name) for name in stored.FILES)
-        then = Record.model_validate_json(self._ledger.read(source, stored.RECORD)).run
+        then = Record.model_validate_json(self._ledger.read(source, stored.RECORD))
         table = Measurements(reuse.of_run(self._ledger, source))
         work.items = work.items or items.parse(self._ledger.read(source, stored.ITEMS))
-        moved = [name for name, url in self._run.urls.items() if then.urls.get(name, url) != url]
+        urls = self._run.urls
+        moved = [name for name, url in then.run.urls.items() if urls.get(name, url) != url]
         if moved and source.state == "adopt" and not self._criteria.allowed("moved"):
             raise Invalid(
                 f"The endpoint {code(moved[0])} has moved since this candidate was measured.",
                 f"If it is the same model, merge {code(exemptions.moved(moved[0]))} under "
                 "`exceptions`. If not, give the endpoint a new name.",
             )
-        rates = then.rates if source.terms == self._run.terms else self._reprice(work, table)
-        kept = {"stopped_early": then.stopped_early, "notes": then.notes, "rates": rates}
-        run = self._run.model_copy(update={"replays": source.run, **kept})
-        return self._recorder.replay(self._evidence(standing, work, table, run), work, source)
+        # Deleting a spent `allow: retry` does not unsay that the verdict came of one.
+        retries = [entry for entry in then.standing.exceptions if entry.allow == "retry"]
+        relied_on = [*dict.fromkeys([*standing.exceptions, *retries])]
+        kept = {
+            "replays": source.run,
+            "stopped_early": then.run.stopped_early,
+            "rates": then.run.rates
+            if source.terms == self._run.terms
+            else self._reprice(work, table),
+            "notes": [*dict.fromkeys([*self._run.notes, *then.run.notes])],
+        }
+        standing = standing.model_copy(update={"exceptions": relied_on})
+        return self._evidence(standing, work, table, self._run.model_copy(update=kept))
 
-    def _measure(self, work: Work, standing: Standing, source: Entry | None) -> Outcome | None:
-        """None if another run of this trial reached its verdict first."""
-        lab, recorder = self._lab, self._recorder
-        table = Measurements(work.recorded)
-        table.extend(reuse.for_trial(self._ledger, self._trial, work.reusable, work.items))
-        table.extend(work.baseline)
-        run = self._run.model_copy(
-            update={"rates": self._reprice(work, table), "replays": source and source.run}
-        )
-        evidence = self._evidence(standing, work, table, run)
+    def _measure(self, pending: Pending) -> Outcome | None:
+        work, evidence, recorder = pending.work, pending.evidence, self._recorder
+        table, run = evidence.measurements, evidence.record.run
         try:
-            work.check(table, lab)
+            work.check(table, self._lab)
         except Incomplete as problem:
-            return recorder.show(self._halted(evidence, problem))
+            halted = run.model_copy(update={"halt": self._halt(problem)})
+            return recorder.settle(self._evidence(evidence.record.standing, work, table, halted))
+        if work.costs_anything and not recorder.open(evidence):
+            return None
 
         section = self._criteria.section(self._trial.kind)
         watched = section and section.stop_early and any(isinstance(j, Call) for j in work.jobs)
         lookout = Lookout(evidence, section) if section and watched else None
+        halt = work.measure(
+            table,
+            self._lab,
+            lambda: recorder.checkpoint(self._evidence(evidence.record.standing, work, table, run)),
+            lookout.horizon if lookout else None,
+        )
+        stopped = bool(lookout and lookout.stop)
+        notes = [] if halt or stopped else self._measure_optional(work, table)
+        ended = {"stopped_early": stopped, "halt": halt and self._halt(halt)}
+        run = run.model_copy(update={**ended, "notes": [*run.notes, *notes]})
+        # Other trials may have ended meanwhile, so the standing is taken afresh at each try.
+        return recorder.close(
+            lambda: self._evidence(self._standing(work), work, table, run), work, pending.resumes
+        )
 
-        def save() -> None:
-            recorder.checkpoint(replace(evidence, items=work.items))
-
-        if work.costs_anything:
-            recorder.open(evidence)
-        halt = work.measure(table, lab, save, lookout.horizon if lookout else None)
-        stopped, notes = bool(lookout and lookout.stop), []
-        if work.optional_jobs and not (halt or stopped):
-            skipped = self._measure_extras(work, table)
-            notes = [f"The retest was skipped or cut short. {skipped.reason}"] if skipped else []
-        run = run.model_copy(update={"stopped_early": stopped, "notes": notes})
-        evidence = self._evidence(standing, work, table, run)
-        return recorder.close(self._halted(evidence, halt) if halt else evidence, work, source)
-
-    def _measure_extras(self, work: Work, table: Measurements) -> Problem | None:
+    def _measure_optional(self, work: Work, table: Measurements) -> list[str]:
+        if not work.optional_jobs:
+            return []
         try:
             self._lab.check(work.order, work.optional_jobs, table)
+            halt = self._lab.measure(work.order, work.optional_jobs, table)
         except Problem as problem:
-            return problem
-        return self._lab.measure(work.order, work.optional_jobs, table)
+            halt = problem
+        return [f"The retest was skipped or cut short. {halt.reason}"] if halt else []
 
-    def _reprice(self, work: Work, table: Measurements) -> dict[str, object]:
+    def _reprice(self, work: Work, table: Measurements) -> dict[str, JsonValue]:
         for job in work.calls:
             for measurement in table.column(job.series).values():
                 self._lab.reprice(job.callee, measurement)
-        return {**self._lab.rates(job.callee for job in work.calls)}
+        return self._lab.rates(job.callee for job in work.calls)
 
-    def _halted(self, evidence: Evidence, problem: Problem) -> Evidence:
-        fix = FORK_FIX if self._swap.proposal.from_fork else problem.fix
-        trial = self._trial
-        incumbents = [m for m in trial.incumbent.members if m not in trial.candidate.members]
-        if not self._swap.proposal.from_fork and any(
-            member.callee and member.callee.model in problem.reason for member in incumbents
-        ):
-            fix += (
-                " If the incumbent is retired for good, merge "
-                f"{code(exemptions.unmeasured(trial))} under `exceptions`."
-            )
-        halt = Ruling(verdict=problem.verdict, reason=problem.reason, fix=fix)
-        run = evidence.record.run.model_copy(update={"halt": halt})
-        return replace(evidence, record=evidence.record.model_copy(update={"run": run}))
+    def _halt(self, problem: Problem) -> Ruling:
+        trial, fix = self._trial, problem.fix
+        leaving = {m.source for m in trial.incumbent.members} - {
+            m.source for m in trial.candidate.members
+        }
+        if self._swap.proposal.from_fork:
+            fix = FORK_FIX
+        elif any(code(use) in problem.reason for use in leaving):
+            exemption = code(exemptions.unmeasured(trial))
+            fix += f" If the incumbent is retired for good, merge {exemption} under `exceptions`."
+        return Ruling(verdict=problem.verdict, reason=problem.reason, fix=fix)
 
     def _new_run(self) -> Run:
         proposal, repository, base = self._swap.proposal, self._host.repository, self._swap.base
         registered = repository.last_change(proposal.base, base.registered_paths)
         members = [*self._swap.incumbent.members, *self._swap.candidate.members]
-        endpoints = sorted({member.callee.endpoint for member in members if member.callee})
+        used = {member.callee.endpoint for member in members if member.callee}
         return Run(
             id=self._host.new_run_id(),
             started=self._host.now(),
@@ -276,7 +243,8 @@ class Trying:
             head=proposal.head,
             terms=base.terms,
             registered=None if registered and repository.cut_at(registered) else registered,
-            urls={name: self._criteria.endpoints[name].url for name in endpoints},
+            urls={name: at.url for name, at in self._criteria.endpoints.items() if name in used},
+            notes=[*admission.cautions(self._spells)],
         )
 
     def _evidence(

@@ -51,6 +51,9 @@ class Ledger:
             self._fetch()
         self._load()
 
+    def of(self, gate: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.gate == gate]
+
     def read(self, entry: Entry, name: str) -> bytes:
         tip = self._local if entry in self._unpublished else self._remote
         if (content := self._repository.read(f"{tip.commit}:{entry.folder}/{name}")) is None:

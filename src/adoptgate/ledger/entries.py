@@ -27,6 +27,10 @@ class Side(Strict):
     recorded: list[str] = []
     """The identities of its recorded members."""
 
+    def is_like(self, other: "Side") -> bool:
+        """The same but for trivia. Recorded members compare only on one sample."""
+        return (self.essence, self.recorded) == (other.essence, other.recorded)
+
 
 class Entry(Strict):
     version: Literal[1]

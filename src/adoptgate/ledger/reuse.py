@@ -27,7 +27,7 @@ def for_trial(
     ledger: Ledger, trial: Trial, wanted: Collection[Series], now: Sequence[StoredItem]
 ) -> Iterator[Measurement]:
     """This trial's unfinished runs first, then other trials' results on the same items."""
-    runs = [e for e in ledger.entries if e.gate == trial.gate and e.state != SUPERSEDED]
+    runs = [entry for entry in ledger.of(trial.gate) if entry.state != SUPERSEDED]
     own = [entry for entry in runs if entry.trial == trial.id]
     others = _fullest(runs, trial, {f"{s.instrument}/{s.subject}" for s in wanted}, len(now))
     ledger.prefetch(

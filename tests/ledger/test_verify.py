@@ -1,0 +1,116 @@
+"""`verify` agrees with untouched evidence, and with nothing else."""
+
+import hashlib
+import json
+import shutil
+
+import pytest
+
+from tests.support.gates import JudgeGate
+from tests.support.models import ModelServer, crossing
+from tests.support.project import Project
+
+RULES = [
+    {"metric": "crossing_rate", "max": "5%"},
+    {"metric": "correlation", "min": 0.5},
+    {"metric": "cost_change", "max": "10%"},
+]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    gate = JudgeGate(tmp_path_factory.mktemp("verify") / "repo")
+    with ModelServer() as server:
+        gate.set_up(server, section={"rules": RULES, "retest": 5})
+        server.models["new"] = crossing(4)
+        gate.propose()
+        gate.result = gate.run()
+    return gate
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished.result.out, tmp_path / "copy")
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new, 1))
+
+
+def forge_digests(folder):
+    report = json.loads((folder / "report.json").read_text())
+    for name in report["evidence"]:
+        report["evidence"][name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+    (folder / "report.json").write_text(json.dumps(report))
+
+
+def test_a_folder_a_trial_and_a_replay_all_verify(finished, folder):
+    for target in (folder, finished.result.report["trial"][:7], finished.run().out):
+        result = finished.cli("verify", target)
+        assert result.code == 0, result.output
+        assert "Not checked" not in result.output
+        assert "the verdict is reject" in result.output
+
+
+def test_a_fresh_clone_verifies_from_git_alone(finished, tmp_path):
+    auditor = Project(tmp_path / "auditor", clone_of=finished.root)
+    assert auditor.cli("verify", finished.result.report["trial"]).code == 0
+
+
+def test_outside_a_repository_it_says_what_it_could_not_check(finished, folder, tmp_path):
+    nowhere = Project(tmp_path / "nowhere")
+    shutil.rmtree(nowhere.root / ".git")
+    result = nowhere.cli("verify", folder)
+    assert (result.code, result.output.count("Not checked")) == (0, 2)
+
+
+TAMPERINGS = [
+    ("measurements.jsonl", '"score":0.2', '"score":0.3'),
+    ("measurements.jsonl", '"cost_usd":0.0', '"cost_usd":0.1'),
+    ("criteria.yaml", "5%", "15%"),
+    ("criteria.yaml", "min: 0.5", "min: 0.4"),
+    ("criteria.lock", "size: 40", "size: 41"),
+    ("items.jsonl", '"system":"s0"', '"system":"s1"'),
+    ("trial.json", '"model": "new"', '"model": "cheap"'),
+    ("report.json", '"verdict": "reject"', '"verdict": "adopt"'),
+    ("report.json", '"status": "fail"', '"status": "pass"'),
+    ("report.json", '"value": 0.1,', '"value": 0.01,'),
+    ("report.json", '"max": 0.05', '"max": 0.5'),
+    ("report.md", "10.0%", "1.0%"),
+    ("report.json", "{", "["),
+]
+
+
+@pytest.mark.parametrize(("name", "old", "new"), TAMPERINGS)
+def test_any_change_fails_even_with_the_digests_forged(finished, folder, name, old, new):
+    edit(folder / name, old, new)
+    assert finished.cli("verify", folder).code == 1
+    if not name.startswith("report"):
+        forge_digests(folder)
+        result = finished.cli("verify", folder)
+        assert result.code == 1
+        assert "Differs" in result.output
+
+
+def test_it_names_what_differs(finished, folder):
+    edit(folder / "report.json", '"value": 0.1,', '"value": 0.01,')
+    assert "`crossing_rate.value` is `0.01`" in finished.cli("verify", folder).output
+
+
+def test_a_missing_file_fails(finished, folder):
+    (folder / "measurements.jsonl").unlink()
+    assert finished.cli("verify", folder).code == 1
+
+
+def test_an_edit_to_the_ledger_fails(finished, tmp_path):
+    forger = Project(tmp_path / "forger", clone_of=finished.root)
+    forger.git("checkout", "-q", "adoptgate-ledger")
+    edit(forger.root / "index.jsonl", '"state":"reject"', '"state":"adopt"')
+    forger.commit()
+    forger.git("update-ref", "refs/remotes/origin/adoptgate-ledger", "HEAD")
+    assert forger.cli("verify", finished.result.report["trial"]).code == 1
+
+
+def test_an_unknown_trial_is_a_usage_error(finished):
+    assert finished.cli("verify", "0000000").code == 2
