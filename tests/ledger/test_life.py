@@ -404,6 +404,8 @@ def test_two_swaps_that_merge_into_an_unmeasured_lineup_do_not_release(gate, ser
     gate.merge("two")
     assert gate.cli("release").code == 1
     server.received.clear()
+    gate.set_judge("new", "v3")
+    gate.commit("Name the lineup that the two made")
     assert (gate.run(base=last_adopted).verdict, server.calls()) == ("adopt", 0)
     assert gate.cli("release").code == 0
 

@@ -43,6 +43,9 @@ class Repository:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._reader:
             self._reader.communicate()
             self._reader = None
@@ -124,6 +127,7 @@ class Repository:
         depth = (options or ("--depth=1",)) if self.began_shallow else ()
         quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-maintenance")
         wanted = "\n".join(refspecs).encode()
+        self.close()  # a running reader would take what a thin fetch leaves out for absent
         self.run(
             "fetch", *quiet, "--no-recurse-submodules", *depth, "--stdin", "origin", stdin=wanted
         )
@@ -166,7 +170,7 @@ class Repository:
         requests.flush()
         header = answers.readline().split()
         if not header:
-            self.__exit__()
+            self.close()
             raise GitFailed("cat-file", f"could not read {name}")
         if header[-1] in (b"missing", b"ambiguous"):
             return None
