@@ -1,0 +1,119 @@
+"""What the ledger keeps about a panel's agreement with people.
+
+A licence stores figures, never a permission. What they permit is worked out each time, from the
+criteria of the day.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from adoptgate import digests
+from adoptgate.spec.calibration import Level
+from adoptgate.spec.fields import Strict
+from adoptgate.verdicts import Status
+
+
+def panel_identity(judges: Iterable[str]) -> str:
+    return digests.short(sorted(judges))
+
+
+class Scheme(Strict):
+    """How the people's labels are read."""
+
+    kind: Literal["scores", "verdicts", "labels"]
+    """Scores from 0 to 1, pass and fail as 1 and 0, or positions in `classes`."""
+    classes: list[str]
+    level: Level
+    pass_line: float | None = None
+
+
+class Round(Strict):
+    """One grading of the labelled set by one judge. Within a round nothing is rolled again."""
+
+    number: int
+    began: datetime
+    first: int
+    """The round that drift is measured against."""
+    url: str = ""
+    """The digest of the address that was called."""
+
+
+class Sitting(Strict):
+    """Which judges are measured, on what, and in which of their rounds."""
+
+    judges: list[str]
+    """The panel's identities."""
+    rubric: str
+    """Its digest."""
+    sample: str
+    """The digest of the labelled answers."""
+    labelled: str
+    """The digest of the answers, their labels and the scheme together."""
+    scheme: Scheme
+    rounds: dict[str, Round]
+    """By identity. A swap's incumbent is here too, where it is compared."""
+    rows: dict[str, str] = {}
+    """By identity: the digest of a recorded judge's rows for the labelled set."""
+    limits: str = ""
+    """The digest of the binding rules of the `calibration` section."""
+
+    @property
+    def id(self) -> str:
+        numbers = {judge: one.number for judge, one in self.rounds.items()}
+        return digests.short([self.judges, self.labelled, numbers, self.rows])
+
+    @property
+    def measured(self) -> datetime:
+        """A licence is as old as the oldest scores behind it."""
+        return min(self.rounds[judge].began for judge in self.judges)
+
+
+class Kappa(Strict):
+    value: float | None
+    """On the items that were scored."""
+    worst: float | None
+    """With every unscored item counted as a disagreement."""
+    best: float | None
+
+
+class Figures(Strict):
+    annotators: int
+    overlap: int
+    """How many items two people or more labelled."""
+    human: float | None
+    """Their agreement with each other."""
+    items: int
+    """How many the kappas rest on."""
+    rarer: int
+    """How many of those are in the rarest class."""
+    rarer_class: str
+    kappas: dict[str, Kappa]
+    """By identity: the panel, each judge, and what is left when a vendor's judges stand aside."""
+    limits: Status = "pass"
+
+
+class Licence(Strict):
+    sitting: Sitting
+    figures: Figures | None = None
+    """None until the measuring is done."""
+
+
+class Held(Strict):
+    """What some judges may decide on one day, and on whose word."""
+
+    judges: list[str]
+    names: list[str]
+    decisions: list[str] = []
+    licence: Licence | None = None
+    """The latest that applies to them."""
+    until: datetime | None = None
+    why: str = ""
+    """Why `gate` is not among the decisions."""
+    fix: str = ""
+    undecided: bool = False
+    """Only unscored items stand between these judges and an answer on `gate`."""
+
+    @property
+    def may_gate(self) -> bool:
+        return "gate" in self.decisions
