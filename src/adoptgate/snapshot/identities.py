@@ -1,7 +1,5 @@
 """Identities: two judges or models with the same one are the same, whatever they are named."""
 
-from collections.abc import Collection
-
 from adoptgate import digests
 from adoptgate.errors import Invalid
 from adoptgate.judging import prompts
@@ -11,8 +9,8 @@ from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec import templates
 from adoptgate.spec.documents import Key
 from adoptgate.spec.lineup import JudgeEntry, Judges, ModelEntry, Source
-from adoptgate.spec.ratings import canonical, read_scores
-from adoptgate.spec.samples import read_sample
+from adoptgate.spec.ratings import read_scores
+from adoptgate.spec.samples import Sample, read_sample
 from adoptgate.text import code, suggest
 
 
@@ -48,12 +46,9 @@ def _judge(entry: JudgeEntry, judges: Judges, key: Key, side: Snapshot, rules: S
             )
         shaped_by += [callee.digest, template, prompts.schema(rubric)]
     elif recorded:
-        rows = side.recorded(recorded, read_scores).of(entry.name)
-        shaped_by.append({
-            item: [canonical(rows[item].value), canonical(rows[item].cost_usd)]
-            for item in _among(rows, rules, "judge_swap", "calibration")
-            if rows[item].value
-        })  # fmt: skip
+        scores = side.recorded(recorded, read_scores)
+        sample = _sample(rules, "judge_swap", "calibration")
+        shaped_by.append(scores.digest_of_scores(entry.name, sample))
     return Judge(
         name=entry.name,
         identity=digests.short(shaped_by),
@@ -71,7 +66,9 @@ def _model(entry: ModelEntry, side: Snapshot, rules: Snapshot) -> Model:
     shaped_by: list[object] = [callee and callee.digest, entry.system_prompt, tools]
     if recorded:
         rows = {item.id: item.digest for item in side.recorded(recorded, read_sample).items}
-        shaped_by.append(sorted(rows[item] for item in _among(rows, rules, "model_swap")))
+        cases = _sample(rules, "model_swap")
+        ids = cases.ids if cases else rows
+        shaped_by.append(sorted(rows[item] for item in ids if item in rows))
     return Model(
         identity=digests.short(shaped_by),
         callee=callee,
@@ -82,12 +79,12 @@ def _model(entry: ModelEntry, side: Snapshot, rules: Snapshot) -> Model:
     )
 
 
-def _among(ids: Collection[str], rules: Snapshot, *sections: str) -> Collection[str]:
-    """The ids that count: those in the first of these sections that has a sample."""
+def _sample(rules: Snapshot, *sections: str) -> Sample | None:
+    """The items whose recorded rows count: those of the first section that has a sample."""
     for section in sections:
         if f"{section}.sample" in rules.criteria.data_files:
-            return [item.id for item in rules.sample(section).items if item.id in ids]
-    return ids
+            return rules.sample(section)
+    return None
 
 
 def _callee(entry: Source, key: Key, side: Snapshot, rules: Snapshot) -> Callee | None:

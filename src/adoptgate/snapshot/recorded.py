@@ -5,11 +5,14 @@ from functools import cache
 
 from adoptgate.errors import Invalid, Place
 from adoptgate.measurements import Measurement, Origin
+from adoptgate.spec import limits
+from adoptgate.spec.numbers import number
 from adoptgate.spec.ratings import Ratings
 from adoptgate.spec.rubrics import Labelled, Rubric
-from adoptgate.spec.tables import number
 from adoptgate.spec.usage import Usage
 from adoptgate.text import code
+
+_DEAREST_ITEM = 999  # in dollars; it makes the comma of `1,250` a decimal comma
 
 
 def measurements(
@@ -21,7 +24,9 @@ def measurements(
     origin: Origin = "recorded",
 ) -> Iterator[Measurement]:
     """One for each item. An item with no row, or an empty score, is a failure."""
-    rows, score = scores.of(name), cache(rubric.score)
+    rows = scores.of(name)
+    score, cost, usage = cache(rubric.score), cache(_cost), cache(_usage)
+    label = cache(rubric.label) if isinstance(rubric, Labelled) else None
     for item in items:
         measurement = Measurement(id=item, instrument=instrument, origin=origin)
         row = rows.get(item)
@@ -30,13 +35,9 @@ def measurements(
         else:
             try:
                 measurement.score = score(row.value)
-                if isinstance(rubric, Labelled):
-                    measurement.label = rubric.label(row.value)
-                if row.cost_usd:
-                    measurement.cost_usd = _amount(row.cost_usd.removeprefix("$"))
-                if row.input_tokens and row.output_tokens:
-                    tokens = _amount(row.input_tokens), _amount(row.output_tokens)
-                    measurement.usage = Usage(round(tokens[0]), round(tokens[1]))
+                measurement.label = label(row.value) if label else None
+                measurement.cost_usd = cost(row.cost_usd)
+                measurement.usage = usage(row.input_tokens, row.output_tokens, row.thinking_tokens)
             except ValueError as error:
                 raise Invalid(
                     f"{error}.",
@@ -46,7 +47,31 @@ def measurements(
         yield measurement
 
 
-def _amount(written: str) -> float:
-    if (amount := number(written)) < 0:
-        raise ValueError(f"{code(written)} is below zero")
-    return amount
+def _cost(written: str) -> float | None:
+    if not written:
+        return None
+    cost = number(written.strip("$"), _DEAREST_ITEM)
+    if not 0 <= cost <= limits.NUMBER:
+        raise ValueError(f"{code(written)} cannot be a cost")
+    return cost
+
+
+def _usage(*written: str) -> Usage | None:
+    read, wrote, thought = map(_tokens, written)
+    if not (read and wrote):
+        # Half a count cannot be priced, and tools write 0 for a reply from their own cache.
+        return None
+    if thought is not None and thought > wrote:
+        raise ValueError(
+            f"`output_tokens` must include `thinking_tokens`, but {wrote:,} is below {thought:,}"
+        )
+    return Usage(read, wrote, thinking=thought)
+
+
+def _tokens(written: str) -> int | None:
+    if not written:
+        return None
+    tokens = number(written)
+    if not (tokens.is_integer() and 0 <= tokens <= limits.NUMBER):
+        raise ValueError(f"{code(written)} is not a count of tokens")
+    return int(tokens)

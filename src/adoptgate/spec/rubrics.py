@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from adoptgate.spec.fields import Name, Number, Pattern, Strict, Text, UnitShare
-from adoptgate.spec.tables import number
+from adoptgate.spec.numbers import canonical, number
 from adoptgate.text import code, codes
 
 
@@ -44,7 +44,7 @@ class Graded(_Rubric):
 
     def score(self, written: str) -> float:
         low, high = self.scale
-        value = number(written)
+        value = number(written, max(-low, high))
         if not low <= value <= high:
             raise ValueError(f"{code(written)} is off the scale of {low:g} to {high:g}")
         return (value - low) / (high - low)
@@ -72,13 +72,13 @@ class Labelled(_Rubric):
 
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
-        if len({label.strip().casefold() for label in self.labels}) < len(self.labels):
-            raise ValueError("Two labels differ only in case or spacing. Rename one.")
+        if len({*map(canonical, self.labels)}) < len(self.labels):
+            raise ValueError("Two labels differ only in how they are written. Rename one.")
         return self
 
     def label(self, written: str) -> str:
         for label in self.labels:
-            if label.strip().casefold() == written.strip().casefold():
+            if canonical(label) == canonical(written):
                 return label
         raise ValueError(f"{code(written)} is not one of the labels {codes(self.labels)}")
 

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from sys import intern
 
 from adoptgate import digests
 from adoptgate.errors import Invalid, Place
-from adoptgate.spec import tables
+from adoptgate.spec import limits, tables
 from adoptgate.text import code, suggest
 
 
@@ -37,6 +38,10 @@ class Sample:
     def columns(self) -> list[str]:
         return list({column: None for item in self.items for column in item.cells})
 
+    @cached_property
+    def ids(self) -> list[str]:
+        return [item.id for item in self.items]
+
     def __len__(self) -> int:
         return len(self.items)
 
@@ -61,7 +66,9 @@ class Sample:
 
 def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample:
     items: dict[str, Item] = {}
-    for line, row in tables.rows(path, content, ["id"], aliases):
+    rows = tables.rows(path, content, ["id"], aliases)
+    del content  # it may be a gigabyte, and the rows are about to be another
+    for line, row in rows:
         item_id = row["id"] = name_in(row, "id", path, line)
         if twin := items.get(item_id):
             raise Invalid(
@@ -78,6 +85,10 @@ def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample
 
 def name_in(row: tables.Row, column: str, path: str, line: int) -> str:
     """A cell that names something, such as an id or a judge."""
-    if isinstance(cell := row[column], str) and (name := cell.strip()):
-        return name
+    name = cell.strip() if isinstance(cell := row[column], str) else ""
+    if 0 < len(name) <= limits.NAME_CHARACTERS:
+        return intern(name)  # a score file repeats each id for every judge
+    if name:
+        cause = f"The {code(column)} is over {limits.NAME_CHARACTERS:,} characters long."
+        raise Invalid(cause, "Use a shorter one.", Place(path, line))
     raise Invalid(f"This row has no {code(column)}.", "Fill it in with text.", Place(path, line))
