@@ -13,7 +13,7 @@ import click
 from adoptgate.errors import Invalid
 from adoptgate.git.repository import Repository
 from adoptgate.host import Host
-from adoptgate.text import code
+from adoptgate.text import code, codes, log_safe
 
 if TYPE_CHECKING:
     from adoptgate.report.model import Report
@@ -52,6 +52,14 @@ def gate_path(host: Host, given: Path | None) -> str:
     if not path.is_relative_to(host.repository.root):
         raise Invalid(f"{code(given)} is outside the repository.", "Name a file that git holds.")
     return path.relative_to(host.repository.root).as_posix()
+
+
+def mention_uncommitted(host: Host, gate: str, head: str) -> None:
+    """Only commits count, which is easy to forget on a laptop."""
+    status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+    listed = host.repository.text(*status, "--", str(Path(gate).parent)) if head == "HEAD" else ""
+    if paths := [line.split(maxsplit=1)[1] for line in listed.splitlines()]:
+        click.echo(log_safe(f"Note: uncommitted changes to {codes(paths)} are not seen."), err=True)
 
 
 def show(report: "Report", out: Path | None, evidence: Mapping[str, bytes] | None = None) -> None:

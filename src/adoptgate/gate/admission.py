@@ -9,13 +9,14 @@ from adoptgate.gate.proposal import Swap
 from adoptgate.gate.service import Spell
 from adoptgate.ledger import entries, sides
 from adoptgate.ledger.entries import Entry
+from adoptgate.spec.criteria import Kind
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code
 from adoptgate.trial.record import Ruling, Standing, Trial, swapped_part, swapped_parts
 
 
-def name_trial(swap: Swap) -> Trial:
-    kind = swapped_parts(swap.incumbent, swap.candidate)[0]
+def name_trial(swap: Swap, kind: Kind | None = None) -> Trial:
+    kind = kind or swapped_parts(swap.incumbent, swap.candidate)[0]
     frozen = swap.base.lock.data.get(f"{kind}.sample")
     has_rules = swap.base.criteria.section(kind) and swapped_part(swap.incumbent, kind)
     return Trial(

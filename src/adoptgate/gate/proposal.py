@@ -1,6 +1,6 @@
 """What the gate is asked, and what it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from adoptgate.errors import Problem
@@ -18,6 +18,8 @@ class Proposal:
     sync: bool = False
     """Fetch and push the ledger, and fetch any history that is needed."""
     from_fork: bool = False
+    notes: Sequence[str] = ()
+    """Warnings that the trial's record keeps, so that a replay shows them too."""
     ceilings: Mapping[str, float] = field(default_factory=dict)
     """Caps on this run besides the criteria's, by the names to give them in a message."""
     hold: Callable[[Snapshot], Problem | None] = lambda base: None

@@ -18,6 +18,7 @@ from adoptgate.ledger.entries import Entry
 from adoptgate.measure.jobs import Call
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements
+from adoptgate.spec.criteria import Kind
 from adoptgate.swaps.kind import Setting, Work
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code
@@ -69,9 +70,10 @@ def try_swap(host: Host, swap: Swap) -> Outcome:
 
 
 class Trying:
-    def __init__(self, host: Host, swap: Swap, ledger: Ledger) -> None:
+    def __init__(self, host: Host, swap: Swap, ledger: Ledger, kind: Kind | None = None) -> None:
+        """`kind` is for an imagined swap, whose two sides may be the same."""
         self._host, self._swap, self._ledger = host, swap, ledger
-        self._criteria, self._trial = swap.base.criteria, admission.name_trial(swap)
+        self._criteria, self._trial = swap.base.criteria, admission.name_trial(swap, kind)
         past = service.history_at(host, swap.proposal, swap.proposal.base)
         self._spells = service.spells(past, ledger.of(self._trial.gate))
         self._run = self._new_run()
@@ -111,8 +113,15 @@ class Trying:
             return Settled(self._replayed(work, standing, source), work, source)
         if standing.ruling:
             return Settled(self._evidence(standing))
+        return self._pending(work, standing, source)
+
+    def imagined(self) -> Pending:
+        """The work as it would be, whatever earlier trials might rule out."""
+        return self._pending(*self._prepare(), None)
+
+    def _pending(self, work: Work, standing: Standing, source: Entry | None) -> Pending:
         table = Measurements(work.recorded)
-        table.extend(reuse.for_trial(self._ledger, trial, work.reusable, work.items))
+        table.extend(reuse.for_trial(self._ledger, self._trial, work.reusable, work.items))
         table.extend(work.baseline)
         known = {"rates": self._reprice(work, table), "replays": source and source.run}
         evidence = self._evidence(standing, work, table, self._run.model_copy(update=known))
@@ -244,7 +253,7 @@ class Trying:
             terms=base.terms,
             registered=None if registered and repository.cut_at(registered) else registered,
             urls={name: at.url for name, at in self._criteria.endpoints.items() if name in used},
-            notes=[*admission.cautions(self._spells)],
+            notes=[*proposal.notes, *admission.cautions(self._spells)],
         )
 
     def _evidence(

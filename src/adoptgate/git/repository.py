@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from adoptgate.errors import Incomplete, Invalid
 from adoptgate.text import code, one_line
@@ -15,6 +15,13 @@ class GitFailed(Incomplete):
     def __init__(self, command: str, detail: str) -> None:
         self.detail = one_line(detail.strip(), 400)
         super().__init__(f"`git {command}` failed: {self.detail}", "Put that right and run again.")
+
+
+class _Object(NamedTuple):
+    id: str
+    kind: bytes
+    size: int
+    content: bytes
 
 
 class Repository:
@@ -148,13 +155,17 @@ class Repository:
     def read(self, name: str) -> bytes | None:
         """The content of an object such as `COMMIT:PATH`. Links are followed inside the tree."""
         found = self._ask("contents", name)
-        return found[2] if found and found[1] != b"tree" else None
+        return found.content if found and found.kind != b"tree" else None
+
+    def size(self, name: str) -> int | None:
+        found = self._ask("info", name)
+        return found.size if found else None
 
     def object_id(self, name: str) -> str | None:
         found = self._ask("info", name)
-        return found[0].decode() if found else None
+        return found.id if found else None
 
-    def _ask(self, command: str, name: str) -> tuple[bytes, bytes, bytes] | None:
+    def _ask(self, command: str, name: str) -> _Object | None:
         if self._reader is None:
             self._reader = subprocess.Popen(
                 [*self._git, "cat-file", "--batch-command", "--follow-symlinks"],
@@ -179,4 +190,6 @@ class Repository:
         if broken_link or command == "contents":
             content = answers.read(int(header[-1]))
             answers.read(1)
-        return None if broken_link else (header[0], header[1], content)
+        return (
+            None if broken_link else _Object(header[0].decode(), header[1], int(header[2]), content)
+        )

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from adoptgate.errors import Incomplete
 from adoptgate.spec.fields import Strict
+from adoptgate.trial.licence import Licence
 
 OPENED = "opened"
 SUPERSEDED = "superseded"
@@ -63,6 +64,8 @@ class Entry(Strict):
     replays: str | None = None
     exceptions: list[str] = []
     """The digests of those that it relied on."""
+    licence: Licence | None = None
+    """Where the run measured judges against people."""
     calls: int = 0
     usd: float = 0
     may_spend: float = 0

@@ -1,6 +1,6 @@
 """The files from which anyone can work a verdict out again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,16 +10,18 @@ from adoptgate.spec import documents
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.documents import Document
 from adoptgate.spec.validation import validate
-from adoptgate.trial import items
+from adoptgate.trial import items, labelled
 from adoptgate.trial.items import StoredItem
+from adoptgate.trial.labelled import LabelledItem
 from adoptgate.trial.record import Record
 
 RECORD = "trial.json"
 CRITERIA = "criteria.yaml"
 LOCK = "criteria.lock"
 ITEMS = "items.jsonl"
+LABELLED = "labelled.jsonl"
 MEASUREMENTS = "measurements.jsonl"
-FILES = (RECORD, CRITERIA, LOCK, ITEMS, MEASUREMENTS)
+FILES = (RECORD, CRITERIA, LOCK, ITEMS, LABELLED, MEASUREMENTS)
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,19 @@ class Evidence:
     lock: str
     items: list[StoredItem]
     measurements: Measurements
+    labelled: Sequence[LabelledItem] = ()
+    """Their ids may repeat those of `items`, since their series are their own."""
 
     def files(self) -> dict[str, bytes]:
         record = self.record.model_dump_json(indent=2, exclude_none=True) + "\n"
+        ids = dict.fromkeys(item.id for item in (*self.items, *self.labelled))
         return {
             RECORD: record.encode(),
             CRITERIA: self.criteria_document.text.encode(),
             LOCK: self.lock.encode(),
             ITEMS: items.render(self.items),
-            MEASUREMENTS: self.measurements.render(item.id for item in self.items),
+            LABELLED: labelled.render(self.labelled),
+            MEASUREMENTS: self.measurements.render(ids),
         }
 
     @classmethod
@@ -52,4 +58,5 @@ class Evidence:
             lock=file(LOCK).decode(),
             items=items.parse(file(ITEMS)),
             measurements=Measurements(measurements.parse(file(MEASUREMENTS))),
+            labelled=labelled.parse(file(LABELLED)),
         )

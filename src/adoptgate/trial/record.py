@@ -7,6 +7,7 @@ from adoptgate import digests
 from adoptgate.snapshot.resolved import Lineup, Member, Model, Panel
 from adoptgate.spec.criteria import KINDS, Exemption, Kind
 from adoptgate.spec.fields import Json, Strict
+from adoptgate.trial.licence import Held, Sitting
 from adoptgate.verdicts import Verdict
 
 
@@ -112,8 +113,12 @@ class Standing(Strict):
     """What changed in the criteria since the first attempt."""
     exceptions: list[Exemption] = []
     """Those that this trial relies on."""
-    licences: list[Json] = []
+    licences: list[Held] = []
     """What the ledger holds on the judges' agreement with people."""
+    unlicensed_rules: list[int] = []
+    """The indices of the rules that rest on judges who may not gate."""
+    calibration: Sitting | None = None
+    """How a candidate panel is measured against people."""
     ruling: Ruling | None = None
 
 

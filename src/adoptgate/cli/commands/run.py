@@ -4,8 +4,6 @@ import click
 
 from adoptgate.cli import options
 from adoptgate.errors import Problem
-from adoptgate.host import Host
-from adoptgate.text import codes
 from adoptgate.verdicts import EXIT_CODES
 
 
@@ -34,19 +32,9 @@ def command(base: str, head: str, criteria: Path | None, out: Path | None, push:
     try:
         with options.host() as host:
             gate, commit = options.gate_path(host, criteria), host.repository.commit
-            if head == "HEAD":
-                _mention_uncommitted(host, gate)
+            options.mention_uncommitted(host, gate, head)
             outcome = flow.run(host, Proposal(gate, commit(base), commit(head), sync=push))
     except Problem as problem:
         outcome = Outcome(model.of_problem(problem, str(criteria or options.DEFAULT_CRITERIA)))
     options.show(outcome.report, out, outcome.evidence)
     raise SystemExit(EXIT_CODES[outcome.report.verdict])
-
-
-def _mention_uncommitted(host: Host, gate: str) -> None:
-    folder = str(Path(gate).parent)
-    listed = host.repository.text(
-        "--no-optional-locks", "status", "--porcelain", "--untracked-files=no", "--", folder
-    )
-    if paths := [line.split(maxsplit=1)[1] for line in listed.splitlines()]:
-        click.echo(f"Note: uncommitted changes to {codes(paths)} are not seen.", err=True)
