@@ -14,7 +14,7 @@ from adoptgate.spec.rubrics import Checklist, Graded
 from adoptgate.stats.arrays import Codes
 from adoptgate.swaps import costs
 from adoptgate.swaps.costs import Seat
-from adoptgate.swaps.judges import retest
+from adoptgate.swaps.judges import health, retest
 from adoptgate.swaps.judges.frames import compare, panels, series
 from adoptgate.swaps.kind import Frames, Story
 from adoptgate.text import code, codes, count
@@ -33,17 +33,24 @@ def tell(evidence: Evidence, frames: Frames, results: Sequence[RuleResult]) -> S
         size += f", {count(len(frame.slices['system'].names), 'system')}"
     panel_seats = seats(*panels(evidence))
     retest_tables, retest_warnings = retest.tell(evidence, section)
+    health_tables, health_warnings = health.tell(evidence, frame)
     has_line = section.pass_line is not None and len(scored) > 0
     return Story(
         lead=f"{describe(evidence.record.trial)} · {size}",
         summary=[*_crossings(scored, results)] if has_line else [],
-        warnings=[*_origins(evidence, panel_seats), *_scales(evidence), *retest_warnings],
+        warnings=[
+            *_origins(evidence, panel_seats),
+            *_scales(evidence),
+            *retest_warnings,
+            *health_warnings,
+        ],
         tables=[
             *costs.unscored_table(evidence, panel_seats),
             *(_crossed(evidence, frame) if has_line else ()),
             *_by_system(scored),
             *_by_question(evidence),
             *retest_tables,
+            *health_tables,
             costs.cost_table("Cost by judge", evidence, panel_seats),
         ],
     )

@@ -1,0 +1,1 @@
+"""Panel arithmetic: which judges agree, what their mean is worth, and how systems rank."""
