@@ -4,19 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from adoptgate.errors import Invalid
-from adoptgate.report import junit, markdown
+from adoptgate.report import html, junit, layout, markdown
 from adoptgate.report.model import Report
 from adoptgate.text import code
 from adoptgate.trial import evidence
 
 JSON = "report.json"
 MARKDOWN = "report.md"
+HTML = "report.html"
+JUNIT = "junit.xml"
 
 
 def for_the_record(report: Report) -> dict[str, bytes]:
     """The formats that quote no item and no reply, and so may go to the ledger."""
     return {
-        JSON: report.model_dump_json(indent=2).encode() + b"\n",
+        JSON: layout.log_safe_json(report.model_dump_json(indent=2)).encode() + b"\n",
         MARKDOWN: markdown.render(report).encode(),
     }
 
@@ -26,7 +28,8 @@ def write(folder: Path, report: Report, evidence_files: Mapping[str, bytes]) -> 
         evidence.MEASUREMENTS: b"",
         **evidence_files,
         **for_the_record(report),
-        "junit.xml": junit.render(report),
+        JUNIT: junit.render(report),
+        HTML: html.render(report),
     }
     prepare(folder)
     for name, content in files.items():
@@ -35,7 +38,7 @@ def write(folder: Path, report: Report, evidence_files: Mapping[str, bytes]) -> 
 
 def prepare(folder: Path) -> None:
     """Call before anything is paid for. No earlier run's file is left to pass for this one's."""
-    ours = (*evidence.FILES, JSON, MARKDOWN, "junit.xml", "report.html")
+    ours = (*evidence.FILES, JSON, MARKDOWN, JUNIT, HTML)
     if (folder / evidence.CRITERIA).exists() and not (folder / evidence.RECORD).exists():
         raise Invalid(
             f"{code(folder)} holds a gate's own files, which the reports would overwrite.",

@@ -1,36 +1,49 @@
 """The report as JUnit XML: one test for the outcome, and one for each rule."""
 
-from xml.etree import ElementTree
+import io
 
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from adoptgate.decide.results import RuleResult
 from adoptgate.report import layout
 from adoptgate.report.model import Report
-from adoptgate.text import one_line
+from adoptgate.text import log_safe
 
-_TAGS = {"bad": "failure", "warning": "error", "fail": "failure", "undecided": "error"}
+Outcome = type[Failure] | type[Error] | type[Skipped] | None
 
 
 def render(report: Report) -> bytes:
-    cases = [("verdict", _TAGS.get(report.tone), f"{report.reason} {report.fix}".strip())]
+    """A test fails if, and only if, the command does."""
+    failure = Error if report.tone == "warning" else Failure
+    message = f"{report.headline}. {report.reason} {report.fix}".strip()
+    cases = [_case("verdict", failure if report.fails else None, message)]
     for result in report.rules:
-        shown, tag = result.shown, _TAGS.get(result.status)
+        shown = result.shown
         name = f"{result.metric}: {layout.rule_title(result)}, {shown.limit}"
         found = f"{shown.value} ({shown.detail})" if shown.detail else shown.value
-        cases.append((name, tag if result.binding else tag and "skipped", found))
-    tags = [tag for _, tag, _ in cases]
-    totals = {
-        "tests": str(len(cases)),
-        "failures": str(tags.count("failure")),
-        "errors": str(tags.count("error")),
-        "skipped": str(tags.count("skipped")),
-    }
-    root = ElementTree.Element("testsuites", totals)
-    suite = ElementTree.SubElement(root, "testsuite", totals, name="adoptgate")
-    for name, tag, message in cases:
-        case = ElementTree.SubElement(suite, "testcase", classname="adoptgate", name=one_line(name))
-        if tag:
-            ElementTree.SubElement(case, tag, message=one_line(message))
-        else:
-            ElementTree.SubElement(case, "system-out").text = one_line(message)
-    ElementTree.indent(root)
-    xml: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
-    return xml + b"\n"
+        cases.append(_case(name, _outcome(report, result), f"{found} against {shown.limit}"))
+    suite, document, written = TestSuite("adoptgate"), JUnitXml(), io.BytesIO()
+    suite.add_testcases(cases)
+    document.add_testsuite(suite)
+    document.update_statistics()  # type: ignore[no-untyped-call]
+    document.write(written, pretty=True)
+    return written.getvalue()
+
+
+def _outcome(report: Report, result: RuleResult) -> Outcome:
+    """A rule that did not pass, and is not why the command failed, is skipped."""
+    if result.status == "pass":
+        return None
+    if not (result.binding and report.fails):
+        return Skipped
+    if result.status == "fail":
+        return Failure
+    return Error if report.tone == "warning" else Skipped
+
+
+def _case(name: str, outcome: Outcome, message: str) -> TestCase:
+    case = TestCase(log_safe(name), classname="adoptgate")
+    if outcome:
+        case.result = [outcome(log_safe(message))]
+    case.system_out = log_safe(message)
+    return case

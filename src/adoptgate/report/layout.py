@@ -3,14 +3,20 @@
 import re
 
 from adoptgate.decide.results import RuleResult
-from adoptgate.report.model import Report, Table
+from adoptgate.report.model import Listing, Report, Table
 
-_FIGURE = re.compile(r"[-+$]*[\d,.]+%?|unknown|")
+_FIGURE = re.compile(r"[-+$]*\d[\d,.]*%?|unknown|undefined|")
 
 
 def misses_first(report: Report) -> list[RuleResult]:
     order = ("fail", "undecided", "pass")
     return sorted(report.rules, key=lambda result: (not result.binding, order.index(result.status)))
+
+
+def shown_rules(report: Report) -> list[RuleResult]:
+    """No rule is worth a row when nothing was measured."""
+    measured = any(result.value is not None for result in report.rules)
+    return misses_first(report) if measured else []
 
 
 def rule_title(result: RuleResult) -> str:
@@ -19,8 +25,18 @@ def rule_title(result: RuleResult) -> str:
     return result.shown.title + ("" if result.binding else " (advisory)")
 
 
-def numeric_columns(table: Table) -> list[bool]:
+def numeric_columns(table: Table | Listing) -> list[bool]:
     return [
         index > 0 and all(_FIGURE.fullmatch(row[index]) for row in table.rows)
         for index in range(len(table.columns))
     ]
+
+
+def split_code(text: str) -> list[str]:
+    """Plain text and code in turn, starting with plain text. The backticks are dropped."""
+    return re.split(r"`([^`]+)`", text)
+
+
+def log_safe_json(document: str) -> str:
+    """The same JSON, with nothing that a CI runner would obey if the file were printed."""
+    return re.sub(r"#(?=#\w*\[)", r"\\u0023", document)

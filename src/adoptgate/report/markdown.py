@@ -1,107 +1,130 @@
 """The report as GitHub Markdown: the comment, the job summary and `report.md`."""
 
-import re
+from collections.abc import Iterable, Sequence
 
 from adoptgate.decide.results import RuleResult
 from adoptgate.report import layout
+from adoptgate.report.escaping import cell_prose, escape, in_html, prose
 from adoptgate.report.model import Report, Table
 from adoptgate.text import count, one_line
 
+__all__ = ["MOST_CHARACTERS", "escape", "grid", "prose", "render"]
+
 # GitHub refuses a comment of over 65,536 characters. The rest is room for its marker.
 MOST_CHARACTERS = 60_000
+_ROOM_FOR_RULES = 45_000
+_CUT = "Some of this report is left out for length. All of it is in `report.json`."
 
 _TONE_ICONS = {"good": "✅", "bad": "❌", "warning": "⚠️", "neutral": "⚪"}
 _STATUS_ICONS = {"pass": "✅", "fail": "❌", "undecided": "❔"}
-_ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
-_MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|\$(?![\d.,]+(?:[ ).,;]|$))")
-# GitHub finds mentions, references, links and emoji after rendering, so escapes do not stop them.
-_LIVE = re.compile(r"[@#]|:(?=[/\w+-])|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
-_STARTS_A_BLOCK = re.compile(r"^(\d*)([-+=.)])(?=\s|[-=]|$)")
-
-
-def escape(text: str) -> str:
-    """Text that stays text."""
-    inert = _LIVE.sub("\\g<0>\N{WORD JOINER}", one_line(text))
-    return _MARKUP.sub(r"\\\g<0>", inert).translate(_ENTITIES)
-
-
-def prose(text: str) -> str:
-    """One of our sentences, in which backticks mark code."""
-    pieces = re.split(r"(`[^`]+`)", one_line(text).strip())
-    joined = "".join(
-        piece if index % 2 else escape(piece) or " " * (0 < index < len(pieces) - 1)
-        for index, piece in enumerate(pieces)
-    )
-    return _STARTS_A_BLOCK.sub(r"\1\\\2", joined)
+_ADVISORY_ICONS = {"pass": "☑️", "fail": "🔸", "undecided": "❔"}
 
 
 def render(report: Report) -> str:
     """As much detail as fits. The verdict and the rules are the last to be cut."""
+    headline = f"## {_TONE_ICONS[report.tone]} {prose(report.headline)}"
+    rules = _rules(layout.shown_rules(report))
+    reason = "" if report.reason_is_in_table and rules else prose(report.reason)
+    fix = report.fix and f"**Next:** {prose(report.fix)}"
+    tables = sorted(report.tables, key=lambda table: table.folded)
     for most_rows in (50, 10, 0):
-        if len(text := _render(report, most_rows)) <= MOST_CHARACTERS:
+        blocks = [
+            headline,
+            _lead(report),
+            reason,
+            rules,
+            " ".join(map(prose, report.summary)).strip(),
+            *(_section(table, most_rows) for table in tables if not table.folded),
+            "\n>\n".join(f"> ⚠️ {prose(warning)}" for warning in report.warnings),
+            fix,
+            *(_section(table, most_rows) for table in tables if table.folded),
+            _provenance(report),
+        ]
+        if len(text := _joined(blocks)) <= MOST_CHARACTERS:
             return text
-    cut = text[: MOST_CHARACTERS - 100].rpartition("\n")[0]
-    return f"{cut}\n\nCut for length. The rest is in `report.json`.\n"
-
-
-def _render(report: Report, most_rows: int) -> str:
-    lead = " · ".join(filter(None, [report.title and escape(report.title), prose(report.lead)]))
-    blocks = [f"## {_TONE_ICONS[report.tone]} {prose(report.headline)}", lead]
-    if not report.reason_is_in_table:
-        blocks.append(prose(report.reason))
-    if any(result.value is not None for result in report.rules):
-        blocks.append(_rules(report))
-    blocks.append(" ".join(map(prose, report.summary)))
-    blocks += [f"> ⚠️ {prose(warning)}" for warning in report.warnings]
-    blocks.append(report.fix and f"**Next:** {prose(report.fix)}")
-    blocks += [_section(table, most_rows) for table in report.tables]
-    if report.provenance:
-        facts = [f"- {escape(name)}: {prose(fact)}" for name, fact in report.provenance.items()]
-        blocks.append(_folded("Provenance", "\n".join(facts)))
-    return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _rules(report: Report) -> str:
-    header = ["", "Rule", "Limit", "Result", "95% interval"]
-    return _grid(header, [":-:", *["---"] * 4], [*map(_rule_row, layout.misses_first(report))])
-
-
-def _rule_row(result: RuleResult) -> list[str]:
-    shown = result.shown
-    strong = "**" if result.binding and result.status == "fail" else ""
-    icon = _STATUS_ICONS[result.status] if result.binding else f"({_STATUS_ICONS[result.status]})"
-    detail = f" ({_cell_prose(shown.detail)})" if shown.detail else ""
-    return [
-        icon,
-        f"{strong}{_cell_prose(layout.rule_title(result))}{strong}",
-        escape(shown.limit),
-        f"{strong}{escape(shown.value)}{strong}{detail}",
-        escape(shown.interval),
-    ]
-
-
-def _cell_prose(text: str) -> str:
-    # A pipe ends a cell even inside code, and no escape survives a backslash before it.
-    return prose(text.replace("|", "\N{BROKEN BAR}"))
+    return _joined([*_that_fit(blocks, first=[headline, rules, reason, fix]), _CUT])
 
 
 def grid(table: Table, most_rows: int) -> str:
-    aligned = ["--:" if numeric else "---" for numeric in layout.numeric_columns(table)]
+    aligned = ["--:" if numeric else ":--" for numeric in layout.numeric_columns(table)]
     rows = [[escape(one_line(cell, 200)) for cell in row] for row in table.rows[:most_rows]]
-    return _grid([*map(escape, table.columns)], aligned, rows) if rows else ""
+    return "\n".join(map(_row, [[*map(escape, table.columns)], aligned, *rows])) if rows else ""
+
+
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _that_fit(blocks: Sequence[str], first: Sequence[str]) -> list[str]:
+    """Whole blocks, in their order. Those in `first` have first call on the room."""
+    room, kept = MOST_CHARACTERS - len(_CUT) - 1, []
+    for index in sorted(
+        range(len(blocks)), key=lambda index: [*first, blocks[index]].index(blocks[index])
+    ):
+        if (size := len(blocks[index]) + 2) <= room:
+            room -= size
+            kept.append(index)
+    return [blocks[index] for index in sorted(kept)]
+
+
+def _lead(report: Report) -> str:
+    return "<br>".join(filter(None, [_bold(escape(report.title or "")), prose(report.lead)]))
+
+
+def _rules(results: Sequence[RuleResult]) -> str:
+    if not results:
+        return ""
+    width = 5 if any(result.shown.interval for result in results) else 4
+    header = ["", "Rule", "Limit", "Result", "95% interval"]
+    lines = [_row(header[:width]), _row([":-:", *[":--"] * (width - 1)])]
+    room = _ROOM_FOR_RULES
+    for shown, result in enumerate(results):
+        line = _row(_rule_cells(result)[:width])
+        if (room := room - len(line) - 1) < 0:
+            rest = count(len(results) - shown, "more rule")
+            lines.append(f"\n{rest} left out for length, and listed in `report.json`.")
+            break
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _rule_cells(result: RuleResult) -> list[str]:
+    shown = result.shown
+    title, value = cell_prose(layout.rule_title(result)), escape(shown.value)
+    if result.binding and result.status == "fail":
+        title, value = _bold(title), _bold(value)
+    return [
+        (_STATUS_ICONS if result.binding else _ADVISORY_ICONS)[result.status],
+        title,
+        escape(shown.limit),
+        f"{value} ({cell_prose(shown.detail)})" if shown.detail else value,
+        escape(shown.interval),
+    ]
 
 
 def _section(table: Table, most_rows: int) -> str:
     left_out = table.omitted + len(table.rows[most_rows:])
     more = f"{count(left_out, 'more row')} left out for length." if left_out else ""
-    body = "\n\n".join(filter(None, [grid(table, most_rows), more, prose(table.note)]))
-    return _folded(table.title, body) if table.folded else f"**{escape(table.title)}**\n\n{body}"
+    body = [grid(table, most_rows), more, prose(table.note)]
+    if table.folded:
+        return _folded(table.title, _joined(body))
+    return _joined([_bold(escape(table.title)), *body]).rstrip()
 
 
-def _grid(header: list[str], aligned: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, aligned, *rows])
+def _provenance(report: Report) -> str:
+    facts = [
+        f"- {_bold(escape(name) + ':')} {prose(fact)}\n" for name, fact in report.provenance.items()
+    ]
+    return _folded("Provenance", "".join(facts)) if facts else ""
+
+
+def _bold(markdown: str) -> str:
+    return f"**{markdown.strip()}**" if markdown.strip() else ""
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _folded(title: str, body: str) -> str:
-    summary = _LIVE.sub("\\g<0>\N{WORD JOINER}", one_line(title)).translate(_ENTITIES)
-    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+    return f"<details><summary>{in_html(title)}</summary>\n\n{body}\n</details>"

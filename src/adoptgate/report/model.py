@@ -14,7 +14,7 @@ from adoptgate.errors import Place, Problem
 from adoptgate.spec.criteria import Exemption, Kind
 from adoptgate.spec.fields import Strict
 from adoptgate.trial.record import Spend
-from adoptgate.verdicts import Verdict
+from adoptgate.verdicts import EXIT_CODES, Verdict
 
 Tone = Literal["good", "bad", "warning", "neutral"]
 
@@ -73,23 +73,35 @@ class Bar:
     value: float
     shown: str
     interval: tuple[float, float] | None = None
+    part: float | None = None
+    """How much of the value to draw in a second colour, such as thinking within output."""
 
 
 @dataclass(frozen=True)
 class Bars:
+    """Put the bars that matter most first: a long chart is cut."""
+
     title: str
     bars: list[Bar]
     note: str = ""
+    limits: tuple[float, ...] = ()
+    """Values to mark with a line across every bar."""
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A searchable list of any length. It may quote items and replies."""
+    """A searchable list of any length. It may quote items and replies.
+
+    Put the rows that matter most first: in a very long list, later rows lose their passages.
+    """
 
     title: str
     columns: list[str]
     rows: list[list[str]]
     note: str = ""
+    passages: int | None = None
+    """How many of the last columns hold long text, set in pairs under the row's other cells.
+    By default, those from the first column with a long cell."""
 
 
 Exhibit = Scatter | Bars | Listing
@@ -118,6 +130,11 @@ class Report(Strict):
     exhibits: list[Exhibit] = Field([], exclude=True)
     """For `report.html` alone, which never goes to the ledger or a comment."""
 
+    @property
+    def fails(self) -> bool:
+        """Whether the command exits with an error."""
+        return self.tone in ("bad", "warning")
+
 
 class ItemCount(Strict):
     total: int = 0
@@ -137,6 +154,10 @@ class GateReport(Report):
     """Where an invalid file is wrong."""
     evidence: dict[str, str] = {}
     """The SHA-256 of each file that the verdict rests on."""
+
+    @property
+    def fails(self) -> bool:
+        return EXIT_CODES[self.verdict] != 0
 
 
 def of_problem(problem: Problem, gate: str) -> GateReport:
