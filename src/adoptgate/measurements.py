@@ -40,8 +40,10 @@ class Measurement:
     asks: int = 0
     """How many replies were paid for."""
     usage: Usage | None = None
+    wasted: tuple[Usage | None, ...] = ()
+    """Attempts before the last that were billed and gave no result."""
     cost_usd: float | None = None
-    """None is unknown, which is not free."""
+    """Wasted attempts included. None is unknown, which is not free."""
     served_by: str | None = None
     """The model that the provider says answered."""
     seconds: float | None = None

@@ -1,42 +1,32 @@
 """The front door of measuring. Every command that calls a model does it through a `Lab`."""
 
 import asyncio
-import time
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
 from pydantic import JsonValue
 
-from adoptgate.errors import Incomplete, Problem
-from adoptgate.judging.replies import Unscored
-from adoptgate.measure.jobs import Answers, Call, Computation, Reading
+from adoptgate.errors import Invalid, Problem
+from adoptgate.measure import agenda, asking, limits
+from adoptgate.measure.account import Account, Tab
+from adoptgate.measure.agenda import Jobs
+from adoptgate.measure.bench import Equipment
+from adoptgate.measure.budget import Purse
+from adoptgate.measure.engine import Engine, Horizon, interruption
+from adoptgate.measure.journal import Journal
 from adoptgate.measurements import Measurement, Measurements
-from adoptgate.providers import openai_chat
-from adoptgate.providers.messages import Callee, Reply
+from adoptgate.providers.client import key_for
+from adoptgate.providers.messages import Callee, Reply, Request
+from adoptgate.providers.prices import Tariff
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.samples import Item
 from adoptgate.spec.usage import Usage
 from adoptgate.text import code
 from adoptgate.trial.record import Spend
 
-Jobs = Sequence[Call | Computation]
-
-Horizon = Callable[[int], int]
-"""Given how many leading items are finished, how many may be begun. No more than that: stop."""
-
-
-@dataclass(frozen=True)
-class Account:
-    """Whose money is spent. `budget_usd` covers all the runs of one `name`."""
-
-    name: str
-    run: str
-    spent_by_run: Mapping[str, float] = field(default_factory=dict)
-    """What the ledger knows of earlier runs."""
-    ceilings: Mapping[str, float] = field(default_factory=dict)
-    """What other caps leave for this run, by their names, such as `budget_usd_30_days`."""
+__all__ = ["Account", "Horizon", "Jobs", "Lab"]
 
 
 class Lab:
@@ -49,47 +39,79 @@ class Lab:
         git_dir: Path,
         progress: TextIO,
     ) -> None:
-        self._criteria, self._env = criteria, env
-        self.spend = Spend()
+        self._criteria, self._account, self._env, self._progress = criteria, account, env, progress
+        folder = git_dir / "adoptgate"
+        self._journal = Journal(folder / "journal")
+        self._purse = Purse(criteria.budget_usd, account, Tab(folder / "spend", account))
+        self._tariffs: dict[tuple[str, str], Tariff] = {}
+        self._was_interrupted = False
+
+    @property
+    def spend(self) -> Spend:
         """What this run has paid."""
-        self.committed_usd = 0.0
+        return self._purse.spend
+
+    @property
+    def committed_usd(self) -> float:
         """The same for the ledger, with calls of unknown cost at their worst."""
-        self.spent_before = sum(account.spent_by_run.values())
+        return self._purse.committed
+
+    @property
+    def spent_before(self) -> float:
         """What earlier runs on this account paid."""
+        return self._purse.spent_before
 
     def check_prices(self, callees: Iterable[Callee]) -> None:
         """Raises `Invalid` if the cap could not hold for calls to these."""
+        criteria = self._criteria
+        caps = (criteria.budget_usd, criteria.budget_usd_30_days)
+        is_capped = any(cap is not None for cap in caps) or bool(self._account.ceilings)
+        for callee in callees:
+            tariff = self._tariff(callee)
+            if tariff.rates is None and (is_capped or criteria.endpoints[callee.endpoint].key_env):
+                line = f"{json.dumps(callee.use)}: {{input: 1, output: 5}}"
+                raise Invalid(
+                    f"{code(callee.use)} has no known price, so no budget could hold it.",
+                    f"Register its USD per million tokens under `prices`, like {code(line)}. "
+                    "Write 0 if it is free.",
+                )
+            if tariff.costs_money and criteria.budget_usd is None:
+                raise Invalid(
+                    f"Calls to {code(callee.use)} cost money, and the criteria set no budget.",
+                    "Register `budget_usd`, the most that one trial may spend.",
+                )
 
     def check(self, items: Sequence[Item], jobs: Jobs, table: Measurements) -> None:
         """Raises a `Problem` if the calls that are still needed could not begin."""
-        for job in jobs:
-            if isinstance(job, Call) and any(_wanted(job, item, table) for item in items):
-                name = self._criteria.endpoints[job.callee.endpoint].key_env
-                if name and not self._env.get(name, "").strip():
-                    raise Incomplete(f"{code(name)} holds no key.", "Set it and run again.")
+        callees = [job.callee for job, due in agenda.calls_due(items, jobs, table).items() if due]
+        self.check_prices(callees)
+        for callee in callees:
+            key_for(self._criteria.endpoints[callee.endpoint], self._env)
 
     def cost(self, callee: Callee, usage: Usage | None) -> float | None:
         """At this trial's rates. None is unknown."""
-        price = self._criteria.prices.get(callee.use)
-        if price is None or usage is None:
-            return None
-        cached = price.input if price.cached_input is None else price.cached_input
-        fresh = (usage.input - usage.cache_read) * price.input
-        return (fresh + usage.cache_read * cached + usage.output * price.output) / 1e6
+        return self._tariff(callee).cost(usage)
+
+    def estimate(self, callee: Callee, request: Request) -> tuple[float, float] | None:
+        """The likely cost of one call, and the worst. None is unknown. Nothing is called."""
+        tariff = self._tariff(callee)
+        return limits.estimate(callee, tariff, request) if tariff.rates else None
 
     def reprice(self, callee: Callee, measurement: Measurement) -> None:
         """Brings the cost of a reused measurement to this trial's rates."""
-        if (cost := self.cost(callee, measurement.usage)) is not None:
+        if (
+            measurement.usage
+            and (cost := asking.price(self._tariff(callee), measurement)) is not None
+        ):
             measurement.cost_usd = cost
 
     def rates(self, callees: Iterable[Callee]) -> dict[str, JsonValue]:
         """By `use`, where known: at least `input` and `output`, in USD per million tokens."""
-        prices = self._criteria.prices
-        return {c.use: prices[c.use].model_dump() for c in callees if c.use in prices}
+        return {c.use: rates.describe() for c in callees if (rates := self._tariff(c).rates)}
 
     def reply(self, measurement: Measurement) -> Reply | None:
         """The reply behind a measurement, if this machine's journal has it."""
-        return None
+        return self._journal.reply(measurement)
 
     def measure(
         self,
@@ -102,81 +124,24 @@ class Lab:
     ) -> Problem | None:
         """Fills the gaps in `table`, taking items in order. Returns what halted it, if anything.
 
-        `save` is called every few minutes, while nothing else touches the table.
+        `save` is called every few minutes, from another thread, while nothing changes the table.
         """
-        return asyncio.run(self._measure(items, jobs, table, horizon or (lambda _: len(items))))
+        if self._was_interrupted:
+            return interruption()
+        equipment = Equipment(
+            self._criteria.endpoints, self._env, self._account.name,
+            self._tariff, self.check_prices, self._journal, self._purse,
+        )  # fmt: skip
+        engine = Engine(
+            equipment, items, jobs, table, horizon or (lambda _: len(items)), self._progress
+        )
+        problem = asyncio.run(engine.run(save))
+        self._was_interrupted = engine.was_interrupted
+        return problem
 
-    async def _measure(
-        self, items: Sequence[Item], jobs: Jobs, table: Measurements, horizon: Horizon
-    ) -> Problem | None:
-        import httpx
-
-        async def obtain(
-            job: Call | Computation, item: Item, had: dict[object, Reading]
-        ) -> Reading:
-            if job not in had:
-                replies = [(await obtain(need, item, had)).reply for need in job.needs]
-                answers = [reply for reply in replies if reply]
-                if len(answers) < len(replies):
-                    had[job] = Reading(_blank(job, item, "no answer to score"))
-                elif isinstance(job, Call):
-                    had[job] = await call(job, item, answers)
-                else:
-                    had[job] = await job.compute(item, answers)
-                table.add(had[job].measurement)
-            return had[job]
-
-        async def call(job: Call, item: Item, answers: Answers) -> Reading:
-            endpoint, began = self._criteria.endpoints[job.callee.endpoint], time.monotonic()
-            key = self._env.get(endpoint.key_env or "", "").strip()
-            try:
-                response = await client.post(
-                    f"{endpoint.url}/chat/completions",
-                    json=openai_chat.body(job.callee, job.request(item, answers)),
-                    headers={"Authorization": f"Bearer {key}"} if key else {},
-                )
-                reply = openai_chat.reply(response.raise_for_status().json())
-            except (httpx.HTTPError, ValueError, LookupError):
-                return Reading(_blank(job, item, "the call failed"))
-            finished = reply.ending == "finished"
-            grade = job.read(item, answers, reply) if finished else Unscored(reply.ending)
-            taken = _blank(job, item, grade.cause if isinstance(grade, Unscored) else None)
-            if not isinstance(grade, Unscored):
-                taken.score, taken.label, taken.parts = grade.score, grade.label, grade.parts
-            taken.usage, taken.served_by, taken.asks = reply.usage, reply.served_by, 1
-            taken.cost_usd, taken.seconds = (
-                self.cost(job.callee, reply.usage),
-                time.monotonic() - began,
-            )
-            self.committed_usd += taken.cost_usd or 0
-            self.spend = Spend(calls=self.spend.calls + 1, usd=self.committed_usd)
-            return Reading(taken, None if taken.failure else reply)
-
-        async def turn(item: Item) -> None:
-            had: dict[object, Reading] = {}
-            for job in jobs:
-                if _wanted(job, item, table):
-                    await obtain(job, item, had)
-
-        async with httpx.AsyncClient(timeout=120) as client:
-            done = 0
-            while done < (limit := min(len(items), horizon(done), done + 16)):
-                await asyncio.gather(*map(turn, items[done:limit]))
-                done = limit
-        return None
-
-
-def _wanted(job: Call | Computation, item: Item, table: Measurements) -> bool:
-    return (job.only is None or item.id in job.only) and not table.result(job.series, item.id)
-
-
-def _blank(job: Call | Computation, item: Item, failure: str | None) -> Measurement:
-    instrument, subject, repeat = job.series
-    return Measurement(
-        id=item.id,
-        instrument=instrument,
-        subject=subject,
-        repeat=repeat,
-        origin="call" if isinstance(job, Call) else "computed",
-        failure=failure,
-    )
+    def _tariff(self, callee: Callee) -> Tariff:
+        key = (callee.use, repr(callee.params))
+        if key not in self._tariffs:
+            endpoint = self._criteria.endpoints[callee.endpoint]
+            self._tariffs[key] = Tariff(callee, endpoint, self._criteria.prices.get(callee.use))
+        return self._tariffs[key]

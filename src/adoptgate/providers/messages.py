@@ -10,6 +10,8 @@ from adoptgate.spec.fields import Json, Strict
 from adoptgate.spec.lineup import Tool
 from adoptgate.spec.usage import Usage
 
+Ending = Literal["finished", "cut off", "refused"]
+
 
 class Callee(Strict):
     """A model, with every setting that shapes its replies."""
@@ -52,12 +54,28 @@ class Request:
     """Asks for structured output."""
     tools: Sequence[Tool] = ()
 
+    @property
+    def digest(self) -> str:
+        turns = [
+            [turn.role, turn.content, _listed(turn.tool_calls), turn.tool_call_id]
+            for turn in self.messages
+        ]
+        return digests.short([turns, self.schema, [tool.model_dump() for tool in self.tools]])
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
     """The final text, without thinking."""
-    ending: Literal["finished", "cut off", "refused"] = "finished"
+    ending: Ending = "finished"
     tool_calls: Sequence[ToolCall] = ()
     usage: Usage | None = None
     served_by: str | None = None
+
+    @property
+    def digest(self) -> str:
+        return digests.short([self.text, _listed(self.tool_calls)])
+
+
+def _listed(calls: Sequence[ToolCall]) -> list[object]:
+    return [[call.name, call.arguments, call.id] for call in calls]

@@ -1,35 +1,83 @@
 """The OpenAI chat API, which most gateways and local servers speak too."""
 
-from typing import Any
-
-from adoptgate.providers.messages import Callee, Reply, Request
+from adoptgate.providers import shapes
+from adoptgate.providers.messages import Callee, Ending, Message, Reply, Request
+from adoptgate.providers.shapes import Body, dig, tokens
 from adoptgate.spec.usage import Usage
 
+KEY_HEADER = "Authorization"
+HEADERS: dict[str, str] = {}
 
-def body(callee: Callee, request: Request) -> dict[str, Any]:
-    sent: dict[str, Any] = {
-        "model": callee.model,
-        "messages": [{"role": turn.role, "content": turn.content} for turn in request.messages],
-    }
-    if callee.max_output_tokens:
-        sent["max_tokens"] = callee.max_output_tokens
+_FINISHED = (None, "stop", "tool_calls", "function_call", "end_turn", "eos", "eos_token")
+
+
+def path(callee: Callee) -> str:
+    return "/chat/completions"
+
+
+def body(callee: Callee, request: Request, limit: int | None) -> Body:
+    sent: Body = {"model": callee.model, "messages": [*map(_message, request.messages)]}
     if request.schema:
-        schema = {"name": "verdict", "schema": request.schema, "strict": True}
+        schema = {"name": "reply", "schema": request.schema, "strict": True}
         sent["response_format"] = {"type": "json_schema", "json_schema": schema}
-    return sent | callee.params
+    if request.tools:
+        sent["tools"] = [{"type": "function", "function": t.model_dump()} for t in request.tools]
+    return shapes.with_params(sent, callee.params) | ({"max_tokens": limit} if limit else {})
 
 
-def reply(received: Any) -> Reply:
-    choice, used = received["choices"][0], received.get("usage")
-    usage = used and Usage(
-        input=used["prompt_tokens"],
-        output=used["completion_tokens"],
-        cache_read=(used.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
-        thinking=(used.get("completion_tokens_details") or {}).get("reasoning_tokens"),
+def _message(turn: Message) -> Body:
+    message: Body = {"role": turn.role, "content": turn.content}
+    if turn.role == "tool":
+        message["tool_call_id"] = turn.tool_call_id
+    if turn.tool_calls:
+        message["content"] = turn.content or None
+        message["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": shapes.arguments_text(call)},
+            }
+            for call in turn.tool_calls
+        ]
+    return message
+
+
+def reply(received: Body) -> Reply:
+    choice = received["choices"][0]
+    finish = choice.get("finish_reason")
+    if choice.get("error") or finish == "error":
+        raise shapes.Failed(choice.get("error"))
+    message = choice["message"]
+    text = message.get("content") or ""
+    if isinstance(text, list):  # Mistral sends parts, with its thinking among them
+        text = "".join(part["text"] for part in text if part["type"] == "text")
+    calls = [
+        shapes.tool_call(
+            call["function"]["name"], call["function"].get("arguments"), call.get("id")
+        )
+        for call in message.get("tool_calls") or ()
+    ]
+    ending: Ending = "finished" if finish in _FINISHED else "cut off"
+    if message.get("refusal") or finish == "content_filter":
+        ending = "refused"
+    return Reply(text, ending, tuple(calls), usage(received), received.get("model"))
+
+
+def usage(received: Body) -> Usage | None:
+    used = received.get("usage")
+    prompt, output = tokens(used, "prompt_tokens"), tokens(used, "completion_tokens")
+    thinking = tokens(used, "completion_tokens_details", "reasoning_tokens")
+    # xAI, and Gemini behind this API, count thinking in the total but not in the completion.
+    rest = (tokens(used, "total_tokens") or 0) - (prompt or 0)
+    if rest > (output or 0):
+        output, thinking = rest, thinking or (output and rest - output)
+    details = dig(used, "prompt_tokens_details")
+    return shapes.usage(
+        prompt,
+        output,
+        cache_read=tokens(details, "cached_tokens"),
+        cache_write=tokens(details, "cache_write_tokens"),
+        thinking=thinking,
+        tier=received.get("service_tier"),
+        reported_usd=shapes.reported_usd(used),
     )
-    text, served_by = choice["message"].get("content") or "", received.get("model")
-    if choice.get("finish_reason") == "length":
-        return Reply(text, "cut off", usage=usage, served_by=served_by)
-    if choice["message"].get("refusal") or choice.get("finish_reason") == "content_filter":
-        return Reply(text, "refused", usage=usage, served_by=served_by)
-    return Reply(text, usage=usage, served_by=served_by)

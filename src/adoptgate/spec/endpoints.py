@@ -5,14 +5,16 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from adoptgate.spec.fields import Count, Dollars, Strict
+from adoptgate.spec.fields import Count, Dollars, Number, Strict
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 
 
 def _url(url: str) -> str:
+    url = url.strip()
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    if not is_web or " " in url or not url.isprintable():
         raise ValueError("This is not a web address. Write it like `https://example.com/v1`.")
     if parts.username or parts.password:
         raise ValueError("The address holds a secret. Name a variable in `key_env` instead.")
@@ -26,8 +28,14 @@ class Endpoint(Strict):
     """Its address, ending with the version, such as `/v1`."""
     key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     """The name of the environment variable that holds the key."""
+    key_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    """The header for the key, where not the API's usual one. `Authorization` adds `Bearer`."""
     concurrency: Annotated[Count, Field(le=1024)] = 16
-    """The most calls at once."""
+    """The most calls at once. Fewer are made while the server answers 429."""
+    timeout_seconds: Annotated[Number, Field(gt=0, le=7200)] = 300
+    """How long one attempt may take, from connecting to the reply's last byte."""
+    retries: Annotated[int, Field(ge=0, le=20)] = 8
+    """Further attempts at a call that failed on the way, in each run."""
 
 
 class Price(Strict):
@@ -37,6 +45,10 @@ class Price(Strict):
     """USD per million output tokens, thinking included."""
     cached_input: Dollars | None = None
     """USD per million input tokens read from the provider's cache. Defaults to `input`."""
+    cache_write: Dollars | None = None
+    """USD per million input tokens written to that cache. Defaults to 1.25 times `input`."""
+    cache_write_long: Dollars | None = None
+    """The same, where they are kept for an hour or more. Defaults to twice `input`."""
 
 
 BUILT_IN: dict[str, dict[str, str]] = {
@@ -44,6 +56,16 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "api": "openai-chat",
         "url": "https://api.openai.com/v1",
         "key_env": "OPENAI_API_KEY",
+    },
+    "anthropic": {
+        "api": "anthropic",
+        "url": "https://api.anthropic.com/v1",
+        "key_env": "ANTHROPIC_API_KEY",
+    },
+    "google": {
+        "api": "gemini",
+        "url": "https://generativelanguage.googleapis.com/v1beta",
+        "key_env": "GEMINI_API_KEY",
     },
     "openrouter": {
         "api": "openai-chat",

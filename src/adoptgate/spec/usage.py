@@ -11,3 +11,10 @@ class Usage:
     """All output, thinking included."""
     cache_read: int = 0
     thinking: int | None = None
+    cache_write: int = 0
+    cache_write_long: int = 0
+    """The part of `cache_write` that is kept for an hour or more, at a higher price."""
+    tier: str | None = None
+    """The service tier, where it was not the standard one."""
+    reported_usd: float | None = None
+    """What the provider says that it charged."""

@@ -1,0 +1,125 @@
+"""One item's measurement by one model: from the journal, or else by asking, a bounded number of times."""
+
+from collections.abc import Callable
+
+from adoptgate.judging.replies import Unscored
+from adoptgate.measure import limits
+from adoptgate.measure.jobs import Answers, Call, Computation, Reading
+from adoptgate.measure.journal import Journal, Record
+from adoptgate.measure.line import Errand, Line
+from adoptgate.measurements import Measurement
+from adoptgate.providers.faults import Fault
+from adoptgate.providers.messages import Reply
+from adoptgate.providers.prices import Tariff
+from adoptgate.spec.samples import Item
+
+MOST_ASKS = 3
+"""Replies to one request, over all the runs of a trial, before the item stays unscored."""
+
+CUT_OFF = "cut off before its end: raise max_output_tokens"
+
+
+def is_settled(measurement: Measurement | None) -> bool:
+    """Whether there is nothing more to ask."""
+    return measurement is not None and (not measurement.failure or measurement.asks >= MOST_ASKS)
+
+
+def blank(job: Call | Computation, item: Item, failure: str | None = None) -> Measurement:
+    instrument, subject, repeat = job.series
+    return Measurement(
+        id=item.id,
+        instrument=instrument,
+        subject=subject,
+        repeat=repeat,
+        origin="call" if isinstance(job, Call) else "computed",
+        failure=failure,
+    )
+
+
+def price(tariff: Tariff, measurement: Measurement) -> float | None:
+    costs = [tariff.cost(usage) for usage in (measurement.usage, *measurement.wasted)]
+    return None if None in costs else sum(cost or 0.0 for cost in costs)
+
+
+class Asking:
+    def __init__(
+        self,
+        job: Call,
+        item: Item,
+        answers: Answers,
+        *,
+        journal: Journal,
+        tariff: Tariff,
+        url: str,
+        account: str,
+    ) -> None:
+        self._job, self._item, self._answers = job, item, answers
+        self._journal, self._tariff, self._account = journal, tariff, account
+        self._url = url.partition("?")[0]
+        self._request = job.request(item, answers)
+        self._digest = self._request.digest
+        self.reading = Reading(blank(job, item, "not asked"))
+
+    def recall(self, held: Measurement | None) -> None:
+        """Takes up where earlier runs left off: `held` is the table's, from any machine."""
+        if held and held.failure and held.asks:
+            self.reading = Reading(held)
+        for record in self._journal.records(self._job.series, self._item.id):
+            if (record.request, record.url) != (self._digest, self._url):
+                continue
+            reading = self._read(record)
+            if not reading.measurement.failure:
+                self.reading = reading
+                return
+            if record.account == self._account and record.asks > self.reading.measurement.asks:
+                self.reading = reading
+
+    async def ask(self, line: Line, note: Callable[[Measurement], None]) -> Fault | None:
+        """`note` gets each measurement on the way. Returns the fault that ended it, if one did."""
+        while not is_settled(self.reading.measurement):
+            errand = self._errand()
+            outcome = await line.call(errand)
+            if isinstance(outcome, Fault):
+                self._give_up(outcome)
+            note(self.reading.measurement)
+            if isinstance(outcome, Fault):
+                return outcome
+        return None
+
+    def _errand(self) -> Errand:
+        last = self.reading.measurement
+
+        def keep(reply: Reply, seconds: float) -> None:
+            record = Record(
+                reply, reply.digest, self._digest, self._url, self._account,
+                last.asks + 1, tuple(errand.wasted), seconds,
+            )  # fmt: skip
+            self.reading = self._read(record)
+            self._journal.add(self._job.series, self._item.id, record)
+
+        errand = Errand(self._request, keep, wasted=[*last.wasted])
+        if last.failure == CUT_OFF and not self._job.callee.max_output_tokens:
+            # The limit was ours, so that reply is no part of what the model costs its user.
+            errand.allowance = limits.ROOMY_OUTPUT
+        elif last.asks:
+            errand.wasted.append(last.usage)
+        return errand
+
+    def _give_up(self, fault: Fault) -> None:
+        """An earlier reply's cause stands, since it says more than a failed call does."""
+        if not self.reading.measurement.asks:
+            self.reading = Reading(blank(self._job, self._item, f"the call failed: {fault.cause}"))
+
+    def _read(self, record: Record) -> Reading:
+        reply, taken = record.reply, blank(self._job, self._item)
+        if reply.ending != "finished":
+            taken.failure = CUT_OFF if reply.ending == "cut off" else "refused"
+        elif isinstance(grade := self._job.read(self._item, self._answers, reply), Unscored):
+            taken.failure = grade.cause
+        else:
+            taken.score, taken.label, taken.parts = grade.score, grade.label, grade.parts
+        taken.asks, taken.usage, taken.wasted = record.asks, reply.usage, record.wasted
+        taken.served_by, taken.seconds = reply.served_by, record.seconds
+        taken.request, taken.reply = record.request, record.digest
+        taken.cost_usd = price(self._tariff, taken)
+        return Reading(taken, None if taken.failure else reply)

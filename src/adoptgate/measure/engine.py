@@ -1,0 +1,232 @@
+"""Takes items in order, a bounded number at a time, and gives each its turn at the jobs."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import TextIO
+
+from adoptgate.errors import Incomplete, Problem
+from adoptgate.measure import agenda
+from adoptgate.measure.agenda import Jobs
+from adoptgate.measure.asking import blank, is_settled
+from adoptgate.measure.bench import COMPUTATIONS_AT_ONCE, Bench, Equipment
+from adoptgate.measure.brake import Brake, Stopped, on_signals
+from adoptgate.measure.jobs import Call, Computation, Reading
+from adoptgate.measure.progress import Progress
+from adoptgate.measurements import Measurements, Series
+from adoptgate.spec.samples import Item
+
+Horizon = Callable[[int], int]
+"""Given how many leading items are finished, how many may be begun. No more than that: stop."""
+
+SAVE_SECONDS = 180.0
+GRACE_SECONDS = 1.5
+"""After a signal, for calls in flight. GitHub leaves 7.5 s in all, and the ledger needs most."""
+TICK_SECONDS = 0.2
+
+Turn = dict[Series, "asyncio.Task[Reading | None]"]
+"""One item's jobs. None is the result of one that was left unmeasured."""
+
+
+class Engine:
+    def __init__(
+        self,
+        equipment: Equipment,
+        items: Sequence[Item],
+        jobs: Jobs,
+        table: Measurements,
+        horizon: Horizon,
+        stream: TextIO,
+    ) -> None:
+        self._equipment, self._items, self._jobs = equipment, items, jobs
+        self._table, self._horizon = table, horizon
+        self._due = agenda.calls_due(items, jobs, table)
+        total = sum(bool(agenda.wanted(jobs, item, table)) for item in items)
+        self._progress = Progress(stream, equipment.purse, total)
+        self._brake, self._changed = Brake(), asyncio.Event()
+        self._tasks: set[asyncio.Task[Reading | None]] = set()
+        self._open: dict[int, int] = {}
+        """By the position of each unfinished item that was begun, its jobs still to finish."""
+        self._begun = self._finished = 0
+        self._bug: BaseException | None = None
+        self.was_interrupted = False
+
+    async def run(self, save: Callable[[], None]) -> Problem | None:
+        tab = self._equipment.purse.tab
+        try:
+            with on_signals(self._interrupt):
+                while self._due and not tab.open():
+                    self._progress.mention("Waiting for another run of this trial in this clone.")
+                    await self._brake.sleep(TICK_SECONDS)
+                self._equipment.purse.spent_before = tab.spent_before()
+                await self._work(save)
+        except Stopped:
+            pass
+        except Problem as problem:
+            self._brake.pull(problem)
+        finally:
+            tab.close()
+            self._equipment.journal.close()
+            self._progress.close()
+        if self._bug:
+            raise self._bug
+        return self._brake.problem
+
+    async def _work(self, save: Callable[[], None]) -> None:
+        self._bench = Bench(
+            self._equipment, self._table, self._due, self._brake, self._progress.mention
+        )
+        over = asyncio.Event()
+        chores = asyncio.create_task(self._chores(save, over))
+        try:
+            await self._dispatch()
+        finally:
+            self._cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            over.set()
+            await chores
+            await self._bench.close()
+
+    async def _dispatch(self) -> None:
+        endpoints = {job.callee.endpoint for job in self._due}
+        places = sum(self._equipment.endpoints[name].concurrency for name in endpoints)
+        # More items than places, so that those waiting to retry leave no place empty.
+        window = places + places // 2 + 2 * COMPUTATIONS_AT_ONCE
+        allowed = self._look()
+        while True:
+            while not self._brake.is_on and self._begun < allowed and len(self._open) < window:
+                self._begin(self._begun)
+                self._begun += 1
+            self._bench.is_last_batch = self._begun == len(self._items)
+            finished = next(iter(self._open), self._begun)
+            is_saving = self._bench.held_back is not None
+            if finished > self._finished and not (is_saving or self._brake.is_on):
+                self._finished = finished
+                allowed = self._look()
+            elif self._tasks or is_saving:
+                self._changed.clear()
+                await self._changed.wait()
+            else:
+                return
+
+    def _look(self) -> int:
+        allowed = min(len(self._items), self._horizon(self._finished))
+        if allowed <= self._finished:
+            self._brake.pull()
+        return allowed
+
+    def _begin(self, position: int) -> None:
+        item = self._items[position]
+        jobs = agenda.wanted(self._jobs, item, self._table)
+        if not jobs:
+            return
+        # Whichever goes second may be served from the provider's prompt cache, at a discount.
+        first, turn = position % len(jobs), Turn()
+        for job in (*jobs[first:], *jobs[:first]):
+            self._start(job, position, turn)
+        self._open[position] = len(turn)
+
+    def _start(
+        self, job: Call | Computation, position: int, turn: Turn
+    ) -> "asyncio.Task[Reading | None]":
+        if job.series not in turn:
+            needs = [
+                self._start(need, position, turn)
+                for need in job.needs
+                if not self._is_known(job, position)
+            ]
+            turn[job.series] = task = asyncio.create_task(self._take(job, position, needs))
+            self._tasks.add(task)
+            task.add_done_callback(self._ended)
+        return turn[job.series]
+
+    def _is_known(self, job: Call | Computation, position: int) -> bool:
+        return self._known(job, self._items[position]) is not None
+
+    def _known(self, job: Call | Computation, item: Item) -> Reading | None:
+        """What the table has already, with its text from the journal, for a job that needs it."""
+        held = self._table.column(job.series).get(item.id)
+        if held is None or not is_settled(held):
+            return None
+        reply = None if held.failure else self._equipment.journal.reply(held)
+        return Reading(held, reply) if reply or held.failure else None
+
+    async def _take(
+        self,
+        job: Call | Computation,
+        position: int,
+        needs: Sequence["asyncio.Task[Reading | None]"],
+    ) -> Reading | None:
+        item = self._items[position]
+        try:
+            reading = self._known(job, item) or await self._measure(job, item, needs)
+        except Stopped:
+            return None
+        except Problem as problem:
+            self._brake.pull(problem)
+            return None
+        self._open[position] -= 1
+        if not self._open[position]:
+            del self._open[position]
+            self._progress.done += 1
+        return reading
+
+    async def _measure(
+        self, job: Call | Computation, item: Item, needs: Sequence["asyncio.Task[Reading | None]"]
+    ) -> Reading:
+        readings = [await need for need in needs]
+        self._brake.check()
+        answers = [reading.reply for reading in readings if reading and reading.reply]
+        if len(answers) < len(readings):
+            self._bench.note(unscored := blank(job, item, "no answer to score"))
+            return Reading(unscored)
+        if isinstance(job, Call):
+            return await self._bench.call(job, item, answers)
+        return await self._bench.compute(job, item, answers)
+
+    def _ended(self, task: "asyncio.Task[Reading | None]") -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            self._bug = self._bug or task.exception()
+            self._brake.pull()
+        self._changed.set()
+
+    async def _chores(self, save: Callable[[], None], over: asyncio.Event) -> None:
+        saved = time.monotonic()
+        while not over.is_set():
+            try:
+                await asyncio.wait_for(over.wait(), TICK_SECONDS)
+            except TimeoutError:
+                self._progress.tick()
+                if time.monotonic() - saved >= SAVE_SECONDS and not self._brake.is_on:
+                    await self._save(save)
+                    saved = time.monotonic()
+
+    async def _save(self, save: Callable[[], None]) -> None:
+        """In a thread, so that calls go on and their clocks stay true."""
+        self._bench.held_back = held_back = []
+        try:
+            await asyncio.to_thread(save)
+        except Problem as problem:
+            self._brake.pull(problem)
+        finally:
+            self._bench.held_back = None
+            self._table.extend(held_back)
+            self._changed.set()
+
+    def _interrupt(self) -> None:
+        """A second signal does not wait for the calls in flight."""
+        self._brake.pull(interruption())
+        grace = 0 if self.was_interrupted else GRACE_SECONDS
+        asyncio.get_running_loop().call_later(grace, self._cancel)
+        self.was_interrupted = True
+
+    def _cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+
+def interruption() -> Incomplete:
+    return Incomplete(
+        "The run was interrupted.", "Run it again to go on. Everything measured so far is kept."
+    )

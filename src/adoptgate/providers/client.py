@@ -1,0 +1,143 @@
+"""One attempt at one call, through whichever API the endpoint speaks."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from adoptgate import __version__
+from adoptgate.errors import Incomplete
+from adoptgate.providers import anthropic, faults, gemini, openai_chat, openai_responses, privacy
+from adoptgate.providers.faults import Fault
+from adoptgate.providers.messages import Callee, Reply, Request
+from adoptgate.providers.shapes import Body, Failed, amount, dig
+from adoptgate.spec.endpoints import Api, Endpoint
+from adoptgate.spec.usage import Usage
+from adoptgate.text import code, one_line
+
+
+class Adapter(Protocol):
+    """A module that translates to and from one API."""
+
+    KEY_HEADER: str
+    HEADERS: dict[str, str]
+
+    def path(self, callee: Callee) -> str: ...
+    def body(self, callee: Callee, request: Request, limit: int | None) -> Body: ...
+    def reply(self, received: Body) -> Reply: ...
+    def usage(self, received: Body) -> Usage | None: ...
+
+
+ADAPTERS: dict[Api, Adapter] = {
+    "openai-chat": openai_chat,
+    "openai-responses": openai_responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+}
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_INLINE_THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
+_OLD_LIMIT_REFUSED = re.compile(
+    r"unsupported parameter\W+max_tokens|max_tokens\W+is not supported", re.IGNORECASE
+)
+
+
+def key_for(endpoint: Endpoint, env: Mapping[str, str]) -> str:
+    """Empty where the endpoint takes none."""
+    if not endpoint.key_env:
+        return ""
+    key = env.get(endpoint.key_env, "").strip().lstrip("\ufeff")
+    if not key:
+        raise Incomplete(f"{code(endpoint.key_env)} holds no key.", "Set it and run again.")
+    if not (key.isascii() and key.isprintable()):
+        raise Incomplete(
+            f"{code(endpoint.key_env)} holds a line break or another character that no key has.",
+            "Set it to the key alone and run again.",
+        )
+    return key
+
+
+def encode(body: Body) -> bytes:
+    return _ENCODER.encode(body).encode(errors="backslashreplace")
+
+
+class Client:
+    def __init__(self, callee: Callee, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+        from adoptgate.providers.wire import Wire  # httpx is slow to import
+
+        self._callee, self._adapter = callee, ADAPTERS[callee.api]
+        self._key = key_for(endpoint, env)
+        headers = {
+            "Content-Type": "application/json",
+            "User-Agent": f"adoptgate/{__version__}",
+            **self._adapter.HEADERS,
+        }
+        if self._key:
+            name = endpoint.key_header or self._adapter.KEY_HEADER
+            headers[name] = f"Bearer {self._key}" if name.lower() == "authorization" else self._key
+        self._wire = Wire(endpoint, self._adapter.path(callee), headers, env)
+        # In the chat API, OpenAI refuses the limit's old name, and Ollama ignores its new one.
+        host = urlsplit(endpoint.url).hostname or ""
+        self._renames_limit = callee.api == "openai-chat" and host.endswith(
+            (".openai.com", ".azure.com")
+        )
+
+    def content(self, request: Request, limit: int | None) -> bytes:
+        body = self._adapter.body(self._callee, request, limit)
+        if limit and self._renames_limit:
+            body["max_completion_tokens"] = body.pop("max_tokens")
+        return encode(body)
+
+    async def send(self, request: Request, limit: int | None, content: bytes) -> Reply | Fault:
+        answer = await self._wire.post(content)
+        outcome = answer if isinstance(answer, Fault) else self._read(*answer)
+        if isinstance(outcome, Reply):
+            return outcome
+        refused = outcome.kind == "fatal" and _OLD_LIMIT_REFUSED.search(outcome.reason)
+        if refused and self._callee.api == "openai-chat":
+            self._renames_limit = True  # OpenAI, behind a gateway
+            if (renamed := self.content(request, limit)) != content:
+                return await self.send(request, limit, renamed)
+        return replace(outcome, reason=privacy.quotable(outcome.reason, self._key, request))
+
+    async def close(self) -> None:
+        await self._wire.close()
+
+    def _read(self, status: int, headers: Mapping[str, str], content: bytes) -> Reply | Fault:
+        content = privacy.without_key(content, self._key)
+        received: Any
+        try:
+            received = json.loads(content)
+        except (ValueError, RecursionError):
+            received = content.decode(errors="replace")
+        if status != 200 or dig(received, "error"):
+            fault = faults.of_status(status, headers, received)
+        else:
+            try:
+                return _tidied(self._adapter.reply(received), headers)
+            except Failed as failed:
+                fault = faults.of_status(status, headers, failed.args[0])
+            except (LookupError, TypeError, AttributeError):
+                cause = f"the reply is not in the {self._callee.api} format"
+                fault = Fault("passing", cause, maybe_billed=True)
+        usage = self._adapter.usage(received) if isinstance(received, dict) else None
+        return replace(fault, usage=usage)
+
+
+def _tidied(reply: Reply, headers: Mapping[str, str]) -> Reply:
+    text, usage = reply.text.encode(errors="replace").decode(), reply.usage
+    if thinking := _INLINE_THINKING.match(text):
+        text = text[thinking.end() :]
+    if usage and (charged := _litellm_cost(headers)):
+        usage = replace(usage, reported_usd=charged)
+    served_by = one_line(reply.served_by, 200) if reply.served_by else None
+    return Reply(text, reply.ending, reply.tool_calls, usage, served_by)
+
+
+def _litellm_cost(headers: Mapping[str, str]) -> float | None:
+    try:
+        return amount(float(headers.get("x-litellm-response-cost", "0")))
+    except ValueError:
+        return None

@@ -1,0 +1,126 @@
+"""Why an attempt brought no reply, sorted by what should happen next."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from adoptgate.providers.shapes import amount, dig
+from adoptgate.spec.usage import Usage
+
+Kind = Literal["passing", "crowded", "item", "fatal"]
+"""Try again; slow down and try again; give up on this item; stop the run."""
+
+TIMED_OUT = "no reply in time"
+
+_SPENT = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|"
+    r'usage_limit_exceeded|billing_not_active|"quotaId": "[^"]*PerDay'
+)
+_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|flagged", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"context[_ ](length|size|window)|(prompt|input) is too long|input token count", re.IGNORECASE
+)
+_STATUS_OF_NAME = {
+    "rate_limit": 429,
+    "authentication": 401,
+    "invalid_api_key": 401,
+    "permission": 403,
+    "not_found": 404,
+    "invalid_request": 400,
+}
+_GATEWAY_TIMEOUTS = (408, 504, 524)
+_KEY_FIX = "Check the key and what it may use, then run again."
+_FIXES = {
+    401: _KEY_FIX,
+    402: "Add credit or raise the provider's limit, then run again.",
+    403: _KEY_FIX,
+    404: "Check the model's name, and the endpoint's `url` and `api`.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    kind: Kind
+    cause: str
+    """In our own words, so that it can go in a measurement."""
+    reason: str = ""
+    """In the provider's."""
+    fix: str = ""
+    wait: float | None = None
+    """The seconds that the provider asked for."""
+    maybe_billed: bool = False
+    """The model may have done the work, and nobody said what it cost."""
+    usage: Usage | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.reason}" if self.reason else self.cause
+
+
+def of_status(status: int, headers: Mapping[str, str], received: Any) -> Fault:
+    """`received` is the body, parsed where it was JSON."""
+    error = _error_in(received)
+    written, reason = json.dumps(error), _message(error)
+    cause, inside = f"HTTP {status}", status == 200
+    if inside:
+        cause, status = "an error inside the reply", _status_meant(error)
+    wait, advice = retry_after(headers, error), headers.get("x-should-retry")
+    if status == 402 or (status in (400, 403, 429) and _SPENT.search(written)):
+        return Fault("fatal", f"{cause}, out of quota", reason, _FIXES[402])
+    if status in (400, 403) and _FILTERED.search(written):
+        return Fault("item", "refused by the provider's content filter", reason)
+    if status == 413 or (status in (400, 422) and _TOO_LONG.search(written)):
+        return Fault("item", "too long for the model", reason)
+    if status == 429 and advice != "false":
+        return Fault("crowded", cause, reason, wait=wait)
+    if advice == "true" or status in (408, 409) or status >= 500:
+        kind: Kind = "item" if advice == "false" else "passing"
+        maybe_billed = inside or status in _GATEWAY_TIMEOUTS
+        return Fault(kind, cause, reason, wait=wait, maybe_billed=maybe_billed)
+    fix = _FIXES.get(404 if status < 400 else status, "Correct what it names, then run again.")
+    return Fault("fatal", cause, reason, fix)
+
+
+def retry_after(headers: Mapping[str, str], error: Any) -> float | None:
+    """In seconds: from a header in milliseconds, in seconds or as a date, or from Google's body."""
+    written = headers.get("retry-after", "")
+    details = dig(error, "details")
+    delays = [dig(one, "retryDelay") for one in details] if isinstance(details, list) else []
+    for text, unit in [
+        (headers.get("retry-after-ms"), 0.001),
+        (written, 1),
+        *((str(delay).removesuffix("s"), 1) for delay in delays),
+    ]:
+        with suppress(ValueError):
+            if (number := amount(float(text or ""))) is not None:
+                return number * unit
+    with suppress(ValueError):
+        until = parsedate_to_datetime(written)
+        until = until.replace(tzinfo=until.tzinfo or UTC)
+        return max(0.0, (until - datetime.now(UTC)).total_seconds())
+    return None
+
+
+def _error_in(received: Any) -> Any:
+    if isinstance(received, list) and received:  # Google sometimes wraps it
+        received = received[0]
+    return dig(received, "error") or received
+
+
+def _message(error: Any) -> str:
+    message = dig(error, "message") or dig(error, "detail") or error or ""
+    return message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)
+
+
+def _status_meant(error: Any) -> int:
+    """The status that an error inside a 200 would have had on its own."""
+    named = f"{dig(error, 'code')} {dig(error, 'type')} {dig(error, 'status')}"
+    if number := re.search(r"\b[45]\d\d\b", named):
+        return int(number[0])
+    if _SPENT.search(named):
+        return 402
+    return next((status for name, status in _STATUS_OF_NAME.items() if name in named), 500)

@@ -1,0 +1,82 @@
+"""The OpenAI Responses API."""
+
+from collections.abc import Iterator
+
+from adoptgate.providers import shapes
+from adoptgate.providers.messages import Callee, Ending, Message, Reply, Request
+from adoptgate.providers.shapes import Body, dig, tokens
+from adoptgate.spec.usage import Usage
+
+KEY_HEADER = "Authorization"
+HEADERS: dict[str, str] = {}
+
+
+def path(callee: Callee) -> str:
+    return "/responses"
+
+
+def body(callee: Callee, request: Request, limit: int | None) -> Body:
+    turns = [entry for turn in request.messages for entry in _entries(turn)]
+    # Left to itself, the API keeps every request and reply.
+    sent: Body = {"model": callee.model, "input": turns, "store": False}
+    if request.schema:
+        schema = {"name": "reply", "schema": request.schema, "strict": True}
+        sent["text"] = {"format": {"type": "json_schema", **schema}}
+    if request.tools:
+        sent["tools"] = [
+            {"type": "function", **tool.model_dump(), "strict": False} for tool in request.tools
+        ]
+    return shapes.with_params(sent, callee.params) | ({"max_output_tokens": limit} if limit else {})
+
+
+def _entries(turn: Message) -> Iterator[Body]:
+    if turn.role == "tool":
+        yield {"type": "function_call_output", "call_id": turn.tool_call_id, "output": turn.content}
+    elif turn.content or not turn.tool_calls:
+        yield {"type": "message", "role": turn.role, "content": turn.content}
+    for call in turn.tool_calls:
+        arguments = shapes.arguments_text(call)
+        yield {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": arguments,
+        }
+
+
+def reply(received: Body) -> Reply:
+    status = received.get("status") or "completed"
+    if status not in ("completed", "incomplete"):
+        raise shapes.Failed({"message": f"The response's status is {status}."})
+    parts = [
+        part
+        for entry in received["output"]
+        if entry["type"] == "message" and entry.get("phase") != "commentary"
+        for part in entry["content"]
+    ]
+    calls = [
+        shapes.tool_call(entry["name"], entry.get("arguments"), entry.get("call_id"))
+        for entry in received["output"]
+        if entry["type"] == "function_call"
+    ]
+    ending: Ending = "finished" if status == "completed" else "cut off"
+    filtered = dig(received, "incomplete_details", "reason") == "content_filter"
+    if filtered or any(part["type"] == "refusal" for part in parts):
+        ending = "refused"
+    text = "".join(part["text"] for part in parts if part["type"] == "output_text")
+    return Reply(text, ending, tuple(calls), usage(received), received.get("model"))
+
+
+def usage(received: Body) -> Usage | None:
+    used = received.get("usage")
+    details = dig(used, "input_tokens_details")
+    return shapes.usage(
+        tokens(used, "input_tokens"),
+        tokens(used, "output_tokens"),
+        cache_read=tokens(details, "cached_tokens"),
+        cache_write=tokens(details, "cache_write_tokens"),
+        cache_write_long=tokens(details, "cache_write_tokens_details", "ttl_12h_tokens"),
+        thinking=tokens(used, "output_tokens_details", "reasoning_tokens"),
+        tier=received.get("service_tier"),
+        reported_usd=shapes.reported_usd(used),
+    )

@@ -1,0 +1,142 @@
+"""What tokens cost: from the criteria, else as the provider reports, else from the price table."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Protocol
+
+from pydantic import JsonValue
+
+from adoptgate.providers.messages import Callee
+from adoptgate.spec.endpoints import BUILT_IN, Endpoint, Price
+from adoptgate.spec.usage import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+# Models that only their makers serve, so that a gateway can only be passing the call on.
+_CLOSED_MODELS = {"openai": r"gpt-\d|o\d", "anthropic": "claude-", "google": "gemini-"}
+
+
+class Rates(Protocol):
+    def cost(self, usage: Usage) -> float: ...
+    def describe(self) -> dict[str, JsonValue]: ...
+
+
+class Tariff:
+    """The prices of one model, as it is called."""
+
+    def __init__(self, callee: Callee, endpoint: Endpoint, price: Price | None) -> None:
+        if price is None and callee.endpoint == "ollama" and not endpoint.key_env:
+            price = Price(input=0, output=0)
+        self._registered = price is not None
+        self.rates: Rates | None = _Registered(price) if price else _listed(callee, endpoint)
+        self.is_free = price is not None and not any(price.model_dump().values())
+        asked = [callee.params.get(name) for name in ("service_tier", "serviceTier", "speed")]
+        tiers = [str(tier).lower() for tier in asked if tier]
+        self._tiers = [None, *("priority" if tier == "auto" else tier for tier in tiers)]
+        self._caches_long = bool(re.search(r'"\d+h"', json.dumps(callee.params)))
+
+    @property
+    def costs_money(self) -> bool:
+        return self.rates is not None and not self.is_free
+
+    def cost(self, usage: Usage | None) -> float | None:
+        if self.is_free:
+            return 0.0
+        if usage is None:
+            return None
+        # A gateway that lacks a model's price may report 0.
+        if usage.reported_usd and not self._registered:
+            return usage.reported_usd
+        return self.rates.cost(usage) if self.rates else None
+
+    def likely(self, input: int, output: int) -> float:
+        return self.rates.cost(Usage(input, output, tier=self._tiers[-1])) if self.rates else 0.0
+
+    def worst(self, input: int, output: int) -> float:
+        """At the dearest tier that the params ask for, with all input written to the cache."""
+        if self.rates is None:
+            return 0.0
+        long = input if self._caches_long else 0
+        return max(
+            self.rates.cost(usage)
+            for tier in self._tiers
+            for usage in (
+                Usage(input, output, tier=tier),
+                Usage(input, output, cache_write=input, cache_write_long=long, tier=tier),
+            )
+        )
+
+
+class _Registered:
+    def __init__(self, price: Price) -> None:
+        self._price = price
+        self._read = price.input if price.cached_input is None else price.cached_input
+        self._write = 1.25 * price.input if price.cache_write is None else price.cache_write
+        self._long = 2 * price.input if price.cache_write_long is None else price.cache_write_long
+
+    def cost(self, usage: Usage) -> float:
+        return (
+            (usage.input - usage.cache_read - usage.cache_write) * self._price.input
+            + usage.cache_read * self._read
+            + (usage.cache_write - usage.cache_write_long) * self._write
+            + usage.cache_write_long * self._long
+            + usage.output * self._price.output
+        ) / 1e6
+
+    def describe(self) -> dict[str, JsonValue]:
+        return {**self._price.model_dump(exclude_none=True), "source": "criteria"}
+
+
+class _Listed:
+    def __init__(self, provider: "Provider", model: "ModelInfo") -> None:
+        self._provider, self._model, self._now = provider, model, datetime.now(UTC)
+
+    def cost(self, usage: Usage) -> float:
+        import genai_prices
+
+        counts = genai_prices.Usage(
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
+            cache_write_1h_tokens=usage.cache_write_long,
+        )
+        context = {"service_tier": usage.tier, "speed": usage.tier} if usage.tier else None
+        priced = self._model.calc_price(
+            counts, self._provider, genai_request_timestamp=self._now, price_context=context
+        )
+        return float(priced.total_price)
+
+    def describe(self) -> dict[str, JsonValue]:
+        import genai_prices
+
+        prices = self._model.get_prices(self._now)
+        listed = {
+            "input": prices.input_mtok,
+            "output": prices.output_mtok,
+            "cached_input": prices.cache_read_mtok,
+            "cache_write": prices.cache_write_mtok,
+        }
+        rates = {name: float(getattr(rate, "base", rate)) for name, rate in listed.items() if rate}
+        entry = f"{self._provider.id}/{self._model.id}"
+        return {**rates, "source": f"genai-prices {genai_prices.__version__}, {entry}"}
+
+
+def _listed(callee: Callee, endpoint: Endpoint) -> Rates | None:
+    makers = [name for name, pattern in _CLOSED_MODELS.items() if re.match(pattern, callee.model)]
+    names = [callee.endpoint] if callee.endpoint in BUILT_IN else makers
+    if not names and not endpoint.url.startswith("https:"):
+        return None  # the table knows no such server, and takes a while to import
+
+    from genai_prices.data_snapshot import get_snapshot
+
+    for name, url in [(None, endpoint.url), *((name, None) for name in names)]:
+        try:
+            rates = _Listed(*get_snapshot().find_provider_model(callee.model, None, name, url))
+        except LookupError:
+            continue
+        # Some entries hold no prices, which is not to say that the model is free.
+        return rates if {"input", "output"} <= rates.describe().keys() else None
+    return None
