@@ -43,7 +43,7 @@ class Tab:
         return sum(spent.values())
 
     def open(self) -> bool:
-        """False while another process spends on this account, since both would pay for each call."""
+        """False while another process spends on this account, or both would pay for each call."""
         with writing(self._folder):
             if self._lock < 0:
                 self._folder.mkdir(parents=True, exist_ok=True)

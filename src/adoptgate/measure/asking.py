@@ -1,7 +1,9 @@
-"""One item's measurement by one model: from the journal, or else by asking, a bounded number of times."""
+"""One item's measurement by one model: from the journal, or else by asking a few times."""
 
 from collections.abc import Callable
+from functools import cache
 
+from adoptgate import digests
 from adoptgate.judging.replies import Unscored
 from adoptgate.measure import limits
 from adoptgate.measure.jobs import Answers, Call, Computation, Reading
@@ -41,6 +43,11 @@ def price(tariff: Tariff, measurement: Measurement) -> float | None:
     return None if None in costs else sum(cost or 0.0 for cost in costs)
 
 
+@cache
+def _source(url: str, salt: str) -> str:
+    return digests.short([url.partition("?")[0], salt])
+
+
 class Asking:
     def __init__(
         self,
@@ -55,7 +62,7 @@ class Asking:
     ) -> None:
         self._job, self._item, self._answers = job, item, answers
         self._journal, self._tariff, self._account = journal, tariff, account
-        self._url = url.partition("?")[0]
+        self._source = _source(url, job.salt)
         self._request = job.request(item, answers)
         self._digest = self._request.digest
         self.reading = Reading(blank(job, item, "not asked"))
@@ -65,7 +72,7 @@ class Asking:
         if held and held.failure and held.asks:
             self.reading = Reading(held)
         for record in self._journal.records(self._job.series, self._item.id):
-            if (record.request, record.url) != (self._digest, self._url):
+            if (record.request, record.source) != (self._digest, self._source):
                 continue
             reading = self._read(record)
             if not reading.measurement.failure:
@@ -86,19 +93,24 @@ class Asking:
                 return outcome
         return None
 
+    @property
+    def _limit_is_ours(self) -> bool:
+        callee = self._job.callee
+        return limits.output_limit(callee, self._tariff) != callee.max_output_tokens
+
     def _errand(self) -> Errand:
         last = self.reading.measurement
 
         def keep(reply: Reply, seconds: float) -> None:
             record = Record(
-                reply, reply.digest, self._digest, self._url, self._account,
+                reply, reply.digest, self._digest, self._source, self._account,
                 last.asks + 1, tuple(errand.wasted), seconds,
             )  # fmt: skip
             self.reading = self._read(record)
             self._journal.add(self._job.series, self._item.id, record)
 
         errand = Errand(self._request, keep, wasted=[*last.wasted])
-        if last.failure == CUT_OFF and not self._job.callee.max_output_tokens:
+        if last.failure == CUT_OFF and self._limit_is_ours:
             # The limit was ours, so that reply is no part of what the model costs its user.
             errand.allowance = limits.ROOMY_OUTPUT
         elif last.asks:
@@ -112,7 +124,8 @@ class Asking:
 
     def _read(self, record: Record) -> Reading:
         reply, taken = record.reply, blank(self._job, self._item)
-        if reply.ending != "finished":
+        needs_room = reply.ending == "cut off" and record.asks == 1 and self._limit_is_ours
+        if needs_room or not (reply.ending == "finished" or self._job.takes_unfinished):
             taken.failure = CUT_OFF if reply.ending == "cut off" else "refused"
         elif isinstance(grade := self._job.read(self._item, self._answers, reply), Unscored):
             taken.failure = grade.cause

@@ -13,7 +13,7 @@ from adoptgate.measure.bench import COMPUTATIONS_AT_ONCE, Bench, Equipment
 from adoptgate.measure.brake import Brake, Stopped, on_signals
 from adoptgate.measure.jobs import Call, Computation, Reading
 from adoptgate.measure.progress import Progress
-from adoptgate.measurements import Measurements, Series
+from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.spec.samples import Item
 
 Horizon = Callable[[int], int]
@@ -204,7 +204,8 @@ class Engine:
 
     async def _save(self, save: Callable[[], None]) -> None:
         """In a thread, so that calls go on and their clocks stay true."""
-        self._bench.held_back = held_back = []
+        held_back: list[Measurement] = []
+        self._bench.held_back = held_back
         try:
             await asyncio.to_thread(save)
         except Problem as problem:

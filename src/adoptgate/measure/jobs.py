@@ -34,7 +34,11 @@ class Call(Job):
     callee: Callee
     request: Callable[[Item, Answers], Request]
     read: Callable[[Item, Answers, Reply], Grade | Unscored]
-    """Given finished replies only."""
+    """Given finished replies only, unless `takes_unfinished`."""
+    takes_unfinished: bool = False
+    """A cut-off or refused reply is a result for `read` to judge, and is not asked for again."""
+    salt: str = ""
+    """Never sent. The journal serves only replies that were asked for with the same salt."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

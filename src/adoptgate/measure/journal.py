@@ -31,7 +31,8 @@ class Record:
     digest: str
     """The reply's, as its measurement has it."""
     request: str = ""
-    url: str = ""
+    source: str = ""
+    """The digest of where it came from: the endpoint's address, and the job's salt."""
     account: str = ""
     asks: int = 0
     """How many replies this item had been given on that account, with this one."""

@@ -123,6 +123,8 @@ class Client:
                 cause = f"the reply is not in the {self._callee.api} format"
                 fault = Fault("passing", cause, maybe_billed=True)
         usage = self._adapter.usage(received) if isinstance(received, dict) else None
+        if fault.cause == faults.FILTERED:
+            return Reply("", "refused", usage=usage or Usage(0, 0))
         return replace(fault, usage=usage)
 
 

@@ -16,6 +16,7 @@ Kind = Literal["passing", "crowded", "item", "fatal"]
 """Try again; slow down and try again; give up on this item; stop the run."""
 
 TIMED_OUT = "no reply in time"
+FILTERED = "stopped by a content filter"
 
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|"
@@ -72,7 +73,7 @@ def of_status(status: int, headers: Mapping[str, str], received: Any) -> Fault:
     if status == 402 or (status in (400, 403, 429) and _SPENT.search(written)):
         return Fault("fatal", f"{cause}, out of quota", reason, _FIXES[402])
     if status in (400, 403) and _FILTERED.search(written):
-        return Fault("item", "refused by the provider's content filter", reason)
+        return Fault("item", FILTERED, reason)
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(written)):
         return Fault("item", "too long for the model", reason)
     if status == 429 and advice != "false":

@@ -111,6 +111,7 @@ class _Listed:
 
     def describe(self) -> dict[str, JsonValue]:
         import genai_prices
+        from genai_prices.types import TieredPrices
 
         prices = self._model.get_prices(self._now)
         listed = {
@@ -119,7 +120,11 @@ class _Listed:
             "cached_input": prices.cache_read_mtok,
             "cache_write": prices.cache_write_mtok,
         }
-        rates = {name: float(getattr(rate, "base", rate)) for name, rate in listed.items() if rate}
+        rates = {
+            name: float(rate.base if isinstance(rate, TieredPrices) else rate)
+            for name, rate in listed.items()
+            if rate
+        }
         entry = f"{self._provider.id}/{self._model.id}"
         return {**rates, "source": f"genai-prices {genai_prices.__version__}, {entry}"}
 
