@@ -1,7 +1,9 @@
 """The `adoptgate` command. Each subcommand is the `command` of the module with its name."""
 
 import importlib
+import io
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -45,3 +47,6 @@ def main() -> None:
     Example:
       adoptgate demo
     """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
