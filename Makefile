@@ -17,6 +17,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
 
+generated: $(VENV)/.product
+	$(BIN)/python tools/generate.py
+
 pins: $(VENV)/.product
 	$(BIN)/pip install -q uv
 	$(BIN)/uv pip compile -q --universal --generate-hashes --no-header --no-annotate \

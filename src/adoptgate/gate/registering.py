@@ -4,9 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 from adoptgate import digests
-from adoptgate.decide import rules
 from adoptgate.errors import Incomplete, Invalid, Place
-from adoptgate.gate import amendments, exemptions, reviewing, service
+from adoptgate.gate import amendments, exemptions, planning, reviewing, service
 from adoptgate.gate.proposal import Outcome, Proposal
 from adoptgate.git.files import Committed
 from adoptgate.host import Host
@@ -14,10 +13,10 @@ from adoptgate.ledger import entries
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import Entry, Side
 from adoptgate.report import folder
-from adoptgate.report.model import TONES, GateReport, Table, table
+from adoptgate.report.model import TONES, GateReport, table
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.snapshot import Snapshot
-from adoptgate.spec.criteria import KINDS, Exemption
+from adoptgate.spec.criteria import Exemption
 from adoptgate.spec.lock import Lock
 from adoptgate.text import code, count
 from adoptgate.trial.record import swapped_parts
@@ -39,14 +38,16 @@ def register(host: Host, proposal: Proposal, head: Snapshot) -> Outcome:
                     headline = "Not adopted: an earlier rejection stands"
                     return _outcome(proposal, "reject", headline, reason, fix=fix)
             warnings.append(f"This lineup was never adopted, so `release` will fail. {fix}")
+    plan = planning.of_gate(host, proposal, head)
     outcome = _outcome(
         proposal,
         "no-swap",
         "Registration: these rules bind once this is merged",
         "The gate is new and its files are sound, so nothing was called.",
         title=head.criteria.title,
-        warnings=warnings,
-        tables=_rule_tables(head),
+        summary=plan.summary,
+        warnings=[*warnings, *plan.warnings],
+        tables=plan.tables,
     )
     if past.whole and not past.states and proposal.sync and not proposal.from_fork:
         # A rebase merge lands each commit, so history alone cannot say which lineup was meant.
@@ -66,6 +67,7 @@ def amend(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> Out
         return _outcome(proposal, "no-swap", "No swap", reason, warnings=warnings)
     looser = sum(change.direction == "looser" for change in changes)
     columns = ["What", "Before", "After", "Direction"]
+    plan = planning.of_gate(host, proposal, head)
     return _outcome(
         proposal,
         "no-swap",
@@ -73,9 +75,12 @@ def amend(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> Out
         "The lineup is unchanged, so nothing was called. These terms bind once this is merged, "
         "and lift no earlier rejection unless an exception says so.",
         title=head.criteria.title,
-        warnings=[*map(exemptions.stated, relied_on), *warnings],
+        warnings=[*map(exemptions.stated, relied_on), *warnings, *plan.warnings],
         exceptions=relied_on,
-        tables=[table("Changes", columns, [[*change] for change in changes], folded=False)],
+        tables=[
+            table("Changes", columns, [[*change] for change in changes], folded=False),
+            *(ahead.model_copy(update={"folded": True}) for ahead in plan.tables),
+        ],
     )
 
 
@@ -161,25 +166,6 @@ def _lock(gate: Snapshot) -> Lock:
         return gate.lock
     except Invalid:
         return Lock(version=1)
-
-
-def _rule_tables(gate: Snapshot) -> list[Table]:
-    tables = []
-    for kind in KINDS:
-        if section := gate.criteria.section(kind):
-            rows = [
-                [
-                    rules.title(rule).replace("`", ""),
-                    rules.limit(rule),
-                    "no" if rule.advisory else "yes",
-                ]
-                for rule in section.rules
-            ]
-            frozen = gate.lock.data.get(f"{kind}.sample")
-            note = f"On a frozen sample of {count(frozen.size, 'item')}." if frozen else ""
-            title = f"Rules for a {kind.replace('_', ' ')}"
-            tables.append(table(title, ["Rule", "Limit", "Binding"], rows, note, folded=False))
-    return tables
 
 
 def _outcome(

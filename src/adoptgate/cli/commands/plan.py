@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+from adoptgate.cli import options
+from adoptgate.verdicts import EXIT_CODES
+
+
+@click.command("plan")
+@options.base
+@options.head
+@options.criteria
+@options.out
+def command(base: str, head: str, criteria: Path | None, out: Path | None) -> None:
+    """Say what a trial would cost and what its sample can resolve.
+
+    It calls nothing and needs no key. With no swap between the base and the head, it plans for
+    a candidate like the incumbent.
+
+    \b
+    Example:
+      adoptgate plan --base origin/main
+    """
+    from adoptgate.gate import flow, planning
+    from adoptgate.gate.proposal import Proposal, Swap
+    from adoptgate.git.files import Committed
+    from adoptgate.snapshot.snapshot import Snapshot
+
+    with options.host() as host:
+        repository, gate = host.repository, options.gate_path(host, criteria)
+        proposal = Proposal(gate, repository.commit(base), repository.commit(head))
+        options.mention_uncommitted(host, gate, head)
+        found = flow.classify(host, proposal)
+        if isinstance(found, Swap):
+            plan = planning.of_swap(host, found)
+        elif found.report.verdict == "no-swap":
+            merged = Committed(repository, *repository.merge(proposal.base, proposal.head))
+            plan = planning.of_gate(host, proposal, Snapshot(merged, gate))
+        else:
+            options.show(found.report, out)
+            raise SystemExit(EXIT_CODES[found.report.verdict])
+    options.show(plan, out)

@@ -1,0 +1,79 @@
+"""The calls that a trial still needs, and what they would cost."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from adoptgate.measure.jobs import Call, Computation
+from adoptgate.measure.lab import Lab
+from adoptgate.measurements import Measurements
+from adoptgate.providers.messages import Reply
+from adoptgate.spec.fields import Strict
+from adoptgate.spec.samples import Item
+from adoptgate.swaps.kind import Work
+
+# For a judge's prompt around an answer that has not been given yet.
+LIKELY_ANSWER_TOKENS = 300
+LONGEST_UNLIMITED_ANSWER_TOKENS = 4096
+CHARACTERS_A_TOKEN = 4
+
+
+class Bill(Strict):
+    calls: int = 0
+    likely_usd: float | None = 0
+    """None is unknown."""
+    worst_usd: float | None = 0
+    """If every reply ran to its output limit, and none had to be asked for again."""
+
+    def __add__(self, other: "Bill") -> "Bill":
+        return Bill(
+            calls=self.calls + other.calls,
+            likely_usd=_sum(self.likely_usd, other.likely_usd),
+            worst_usd=_sum(self.worst_usd, other.worst_usd),
+        )
+
+
+def by_model(work: Work, table: Measurements, lab: Lab) -> dict[str, Bill]:
+    jobs = [*work.jobs, *work.optional_jobs]
+    wanted = {job: {item.id for item in work.order if _lacks(job, item, table)} for job in jobs}
+    for job in jobs:  # the ledger keeps no text, so an answer is asked again to be scored again
+        for need in job.needs:
+            wanted[need] = wanted.get(need, set()) | wanted[job]
+    bills: dict[str, Bill] = {}
+    for job, ids in wanted.items():
+        if isinstance(job, Call) and ids:
+            bill = _bill(job, [item for item in work.order if item.id in ids], table, lab)
+            bills[job.callee.use] = bills.get(job.callee.use, Bill()) + bill
+    return bills
+
+
+def _lacks(job: Call | Computation, item: Item, table: Measurements) -> bool:
+    return (job.only is None or item.id in job.only) and not table.result(job.series, item.id)
+
+
+def _bill(job: Call, items: Sequence[Item], table: Measurements, lab: Lab) -> Bill:
+    usual = [_filler(LIKELY_ANSWER_TOKENS) for _ in job.needs]
+    longest = [_filler(_longest(need)) for need in job.needs]
+    likely = worst = 0.0
+    for item in items:
+        estimate = lab.estimate(job.callee, job.request(item, usual))
+        ceiling = lab.estimate(job.callee, job.request(item, longest)) if job.needs else estimate
+        if estimate is None or ceiling is None:
+            return Bill(calls=len(items), likely_usd=None, worst_usd=None)
+        likely, worst = likely + estimate[0], worst + ceiling[1]
+    paid = table.column(job.series._replace(repeat=0)).values()
+    if costs := [m.cost_usd for m in paid if m.cost_usd is not None and not m.failure]:
+        likely = min(worst, fmean(costs) * len(items))
+    return Bill(calls=len(items), likely_usd=likely, worst_usd=worst)
+
+
+def _longest(need: Call | Computation) -> int:
+    limit = need.callee.max_output_tokens if isinstance(need, Call) else None
+    return limit or LONGEST_UNLIMITED_ANSWER_TOKENS
+
+
+def _filler(tokens: int) -> Reply:
+    return Reply("x" * CHARACTERS_A_TOKEN * tokens)
+
+
+def _sum(one: float | None, other: float | None) -> float | None:
+    return None if one is None or other is None else one + other

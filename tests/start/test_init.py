@@ -1,0 +1,119 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+import yaml
+
+from tests.support.gates import answers
+from tests.support.project import CRITERIA, LINEUP, SOURCE
+
+WORKFLOW = ".github/workflows/adoptgate.yml"
+
+
+def load(project, path):
+    return yaml.safe_load((project.root / path).read_text())
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        "--kind model",
+        "--practice",
+        "--use anthropic/claude-haiku-5-5 --key-env TEAM_KEY",
+        "--use ollama/llama3:8b",
+        "--use lab/org/model --url http://127.0.0.1:9/v1",
+        "--kind model --use lab/4.10 --url http://127.0.0.1:9/v1 --key-env LAB_KEY --price 0.5 2",
+    ],
+)
+def test_the_files_freeze_as_written_and_fit_their_schemas(project, flags):
+    written = project.cli("init", *flags.split())
+    assert written.code == 0, written.output
+    frozen = project.cli("freeze")
+    assert (frozen.code, "Warning" in frozen.output) == (0, False), frozen.output
+    for path in (CRITERIA, LINEUP):
+        schema = (project.root / path).read_text().splitlines()[0].partition("$schema=")[2]
+        schema = json.loads((project.root / ".adoptgate" / schema).read_text())
+        jsonschema.validate(load(project, path), schema)
+    assert "stop_early" in (project.root / CRITERIA).read_text()
+
+
+def test_the_workflow_is_valid_and_asks_for_the_least(project):
+    project.cli("init")
+    workflow = load(project, WORKFLOW)
+    job = workflow["jobs"]["adoptgate"]
+    assert workflow["permissions"] == {}
+    assert job["permissions"] == {"contents": "write", "pull-requests": "write"}
+    assert job["steps"][1]["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"}
+    check = ["-m", "check_jsonschema", "--builtin-schema", "vendor.github-workflows", WORKFLOW]
+    subprocess.run([sys.executable, *check], cwd=project.root, check=True)
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("judge", "adopt"), ("model", "reject")])
+def test_a_new_gate_decides_a_real_swap(project, server, kind, verdict):
+    """The stand-in grades alike at any temperature, and cannot multiply."""
+    project.cli("init", "--kind", kind, "--use", "lab/old", "--url", server.url)
+    project.register()
+    server.models["old"] = lambda ask: ask.prompt.count("1") % 10
+    project.branch()
+    with project.editing(LINEUP) as lineup:
+        member = lineup["judges"]["panel"][0] if kind == "judge" else lineup["model"]
+        member["params"] = {"temperature": 0}
+        lineup.get("judges", {})["label"] = "v2"
+    project.commit()
+    assert project.run().verdict == verdict
+
+
+def test_it_never_overwrites_and_writes_all_or_nothing(project):
+    project.write(WORKFLOW, "mine")
+    result = project.cli("init")
+    assert (result.code, WORKFLOW in result.output) == (2, True)
+    assert (project.root / WORKFLOW).read_text() == "mine"
+    assert not (project.root / ".adoptgate").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("--use nowhere/model", "--url"),
+        ("--use openai/not-in-any-price-list", "--price"),
+        ("--sample absent.csv", "not found"),
+        ("--sample ids.csv", "`input`"),
+    ],
+)
+def test_choices_that_cannot_work_write_nothing(project, flags, advice):
+    project.write("ids.csv", "id\n1\n")
+    result = project.cli("init", *flags.split())
+    assert (result.code, advice in result.output) == (2, True), result.output
+    assert not (project.root / ".adoptgate").exists()
+
+
+def test_a_second_gate_gets_files_of_its_own(project):
+    project.cli("init")
+    assert project.cli("init", "--kind", "model", "--criteria", ".adoptgate/bot.yaml").code == 0
+    assert project.cli("freeze", "--criteria", ".adoptgate/bot.yaml").code == 0
+    step = load(project, ".github/workflows/adoptgate-bot.yml")["jobs"]["adoptgate-bot"]["steps"][1]
+    assert step["with"] == {"criteria": ".adoptgate/bot.yaml"}
+
+
+def test_on_a_terminal_it_asks(project):
+    project.write("data/my answers.jsonl", answers(range(5)))
+    typed = ["", "lab/big", "http://127.0.0.1:9/v1", "KEY", "3", "15", "data/my answers.jsonl", "12"]
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, "".join(f"{line}\n" for line in typed).encode())
+    subprocess.run(
+        [sys.executable, "-m", "adoptgate", "init"],
+        cwd=project.root,
+        env={**os.environ, "PYTHONPATH": str(SOURCE)},
+        stdin=terminal,
+        check=True,
+        timeout=120,
+    )
+    criteria = load(project, CRITERIA)
+    assert criteria["budget_usd"] == 12
+    assert criteria["prices"] == {"lab/big": {"input": 3, "output": 15}}
+    assert criteria["judge_swap"]["sample"] == {"path": "../data/my answers.jsonl"}
