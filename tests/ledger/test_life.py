@@ -368,6 +368,18 @@ def test_release_fails_after_an_administrator_merges_a_rejection(gate, server):
     assert "rejected it" in result.output
 
 
+def test_a_rejection_on_a_fresh_sample_overturns_an_unmerged_adoption(gate, server):
+    gate.set_up(server)
+    gate.propose()
+    assert gate.run().verdict == "adopt"
+    gate.amend(sample=answers(range(100, 140)))
+    server.models["new"] = crossing(120)
+    gate.propose()
+    assert gate.run().verdict == "reject"
+    gate.merge()
+    assert gate.cli("release").code == 1
+
+
 def test_a_forced_lineup_is_not_laundered_by_a_later_swap(gate, server):
     gate.set_up(server)
     server.models["new"] = server.models["other"] = crossing(9)

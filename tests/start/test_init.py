@@ -102,7 +102,16 @@ def test_a_second_gate_gets_files_of_its_own(project):
 
 def test_on_a_terminal_it_asks(project):
     project.write("data/my answers.jsonl", answers(range(5)))
-    typed = ["", "lab/big", "http://127.0.0.1:9/v1", "KEY", "3", "15", "data/my answers.jsonl", "12"]
+    typed = [
+        "",
+        "lab/big",
+        "http://127.0.0.1:9/v1",
+        "KEY",
+        "3",
+        "15",
+        "data/my answers.jsonl",
+        "12",
+    ]
     keyboard, terminal = pty.openpty()
     os.write(keyboard, "".join(f"{line}\n" for line in typed).encode())
     subprocess.run(

@@ -87,10 +87,7 @@ def spells(past: History, ledger: Sequence[Entry]) -> list[Spell]:
     """Oldest first, each marked with whether it was admitted. `ledger` is this gate's entries."""
     found = [*_grouped(past.states)]
     registered_terms = {state.terms for state in past.states}
-    adopted = {e.trial for e in entries.verdicts(ledger).values() if e.state == "adopt"}
-    greens = [
-        e for e in ledger if e.state == "waived" or (e.state == "adopt" and e.trial in adopted)
-    ]
+    greens = [*_greens(ledger)]
     registration = [entry for entry in ledger if entry.kind == "registration"][-1:]
     admitted: set[str] = set()
     for spell in found:
@@ -115,6 +112,20 @@ def spells(past: History, ledger: Sequence[Entry]) -> list[Spell]:
         if spell.admitted:
             admitted |= spell.identities
     return found
+
+
+def _greens(ledger: Sequence[Entry]) -> Iterator[Entry]:
+    """Waivers, and adoptions that no later verdict on the same two sides has overturned."""
+
+    def sides(entry: Entry) -> tuple[str, str]:
+        return entry.incumbent.identity, entry.candidate.identity
+
+    standing = entries.verdicts(ledger)
+    last_word = {sides(e): e.state for e in ledger if standing.get(e.trial) is e}
+    for entry in ledger:
+        adopted = entry.state == "adopt" and standing[entry.trial].state == "adopt"
+        if entry.state == "waived" or (adopted and last_word[sides(entry)] == "adopt"):
+            yield entry
 
 
 def _grouped(states: Sequence[State]) -> Iterator[Spell]:
