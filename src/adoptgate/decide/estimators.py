@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from adoptgate.decide.frame import Frame
-from adoptgate.stats import bootstrap, means
+from adoptgate.stats import means
 from adoptgate.stats.arrays import Codes, Floats, Interval
 
 
@@ -104,17 +104,9 @@ class RelativeChange(Estimator):
     after: str
 
     def value(self, frame: Frame) -> float:
-        change = bootstrap.estimate(self._change, self._columns(frame))
-        return change if math.isfinite(change) else math.nan
+        before, after = float(frame[self.before].sum()), float(frame[self.after].sum())
+        return after / before - 1 if before > 0 else math.nan
 
     def interval(self, frame: Frame, tail: float) -> Interval:
-        span = (-1, math.inf)
-        columns = self._columns(frame)
-        return bootstrap.interval(self._change, columns, frame.tasks, tail, frame.seed, span)
-
-    def _columns(self, frame: Frame) -> Floats:
-        return np.array([frame[self.before], frame[self.after]])
-
-    @staticmethod
-    def _change(totals: Floats) -> Floats:
-        return np.asarray(totals[1] / totals[0] - 1)
+        before, after = frame[self.before], frame[self.after]
+        return means.relative_change(before, after, frame.tasks, tail, frame.seed)

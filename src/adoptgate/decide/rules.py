@@ -35,7 +35,9 @@ def margin(rule: Rule, decided_on: Interval) -> float:
 
 
 def holds(rule: Rule, decided_on: Interval) -> bool:
-    return margin(rule, decided_on) >= -TOLERANCE
+    """NaN holds nothing."""
+    low, high = decided_on
+    return low >= rule.low - TOLERANCE and high <= rule.high + TOLERANCE
 
 
 def evaluate(rule: Rule, frame: Frame, doubt: str | None = None) -> RuleResult:
@@ -80,7 +82,7 @@ def evaluate(rule: Rule, frame: Frame, doubt: str | None = None) -> RuleResult:
 
 
 def _find(rule: Rule, metric: Metric, name: str, frame: Frame, doubt: str | None) -> _Finding:
-    estimator, scored = metric.estimator, frame.take(frame.scored)
+    estimator, scored = metric.estimator, frame if frame.scored.all() else frame.take(frame.scored)
 
     def decided_on(frame: Frame) -> Interval:
         if rule.confidence:

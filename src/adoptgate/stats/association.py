@@ -3,12 +3,11 @@
 import math
 
 import numpy as np
-from scipy import special
 
 from adoptgate.stats import bootstrap
 from adoptgate.stats.arrays import TOLERANCE, Codes, Floats, Interval
+from adoptgate.stats.bootstrap import Unseen
 from adoptgate.stats.clustering import effective_size
-from adoptgate.stats.means import clopper_pearson
 
 
 def ranks(values: Floats) -> Floats:
@@ -19,7 +18,7 @@ def ranks(values: Floats) -> Floats:
 
 def pearson(x: Floats, y: Floats) -> float:
     """NaN when either side never varies."""
-    return bootstrap.estimate(_correlation, _moments(x, y))
+    return bootstrap.estimate(_correlation, _moments(x - x.mean(), y - y.mean()))
 
 
 def spearman(x: Floats, y: Floats) -> float:
@@ -32,33 +31,68 @@ def kappa(x: Floats, y: Floats) -> float:
 
 
 def pearson_interval(x: Floats, y: Floats, tasks: Codes, tail: float, seed: int) -> Interval:
-    """The bootstrap, never narrower than Fisher's interval or than unseen items allow."""
+    """The bootstrap, allowing for an ordinary item that one side puts at the end of the scale."""
+    return _correlation_interval(x, y, np.zeros(len(x)), tasks, tail, seed)
+
+
+def spearman_interval(x: Floats, y: Floats, tasks: Codes, tail: float, seed: int) -> Interval:
+    """As for Pearson's r. Each resample is ranked afresh, to first order, with no sorting."""
+    x, y = ranks(x), ranks(y)
     value = pearson(x, y)
-    size = effective_size((x - x.mean()) * (y - y.mean()), tasks, tail)
-    if size <= 3:
+    if math.isnan(value):
         return -1.0, 1.0
-    low, high = bootstrap.interval(_correlation, _moments(x, y), tasks, tail, seed, (-1, 1))
-    centre = math.atanh(max(TOLERANCE - 1, min(1 - TOLERANCE, value)))
-    reach = -special.ndtri(tail) / math.sqrt(size - 3)
-    # This share of items could be unrelated, and the sample would have shown none of them.
-    diluted = value * (1 - clopper_pearson(0, size, tail)[1])
-    return min(low, math.tanh(centre - reach), diluted), max(
-        high, math.tanh(centre + reach), diluted
+    reranking = _push_on_ranks(x, y, value) + _push_on_ranks(y, x, value)
+    return _correlation_interval(x, y, reranking, tasks, tail, seed)
+
+
+def _push_on_ranks(x: Floats, y: Floats, value: float) -> Floats:
+    """What one more copy of each item does to the correlation, by raising the ranks above it."""
+    slopes = (y - y.mean()) / y.std() - value * (x - x.mean()) / x.std()
+    _, level = np.unique(x, return_inverse=True)
+    by_level = np.bincount(level, slopes)
+    above = by_level.sum() - by_level.cumsum() + by_level / 2
+    push = above[level] / x.std()
+    return np.asarray(push - push.mean())
+
+
+def _correlation_interval(
+    x: Floats, y: Floats, reranking: Floats, tasks: Codes, tail: float, seed: int
+) -> Interval:
+    value = pearson(x, y)
+    if math.isnan(value) or len(x) <= 3:
+        return -1.0, 1.0
+    (x, x_middle, x_end), (y, y_middle, y_end) = _standardised(x), _standardised(y)
+    columns = np.array([x, y, x * x, y * y, x * y + reranking])
+    influence = columns[4] - value * (columns[2] + columns[3]) / 2
+    # About as far out as the items that carry the variance, with the trend and against it.
+    far = math.sqrt((columns[2:4] ** 2).mean(axis=1).max() / 2)
+    unseen = Unseen(
+        _moments(np.array([x_middle, x_end, far, far]), np.array([y_end, y_middle, far, -far])),
+        len(x) / effective_size(influence, tasks, tail),
     )
+    low, high = bootstrap.interval(_correlation, columns, tasks, tail, seed, (-1, 1), unseen)
+    return min(low, value), max(high, value)
 
 
 def kappa_interval(x: Floats, y: Floats, tasks: Codes, tail: float, seed: int) -> Interval:
-    """The bootstrap, never narrower than the exact interval for the rate of disagreement."""
-    low, high = bootstrap.interval(_kappa, np.array([x, y, x * y]), tasks, tail, seed, (-1, 1))
-    differs = np.abs(x - y)
-    size = effective_size(differs, tasks, tail)
-    fewest, most = clopper_pearson(float(differs.mean()) * size, size, tail)
-    by_chance = float(x.mean() + y.mean() - 2 * x.mean() * y.mean())
-    return max(-1.0, min(low, 1 - most / by_chance)), max(high, 1 - fewest / by_chance)
+    """The bootstrap, allowing for one more item in any cell of the table."""
+    value = kappa(x, y)
+    cells = np.array([[0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 1]], dtype=np.float64)
+    unseen = Unseen(cells, len(x) / effective_size(np.abs(x - y), tasks, tail))
+    columns = np.array([x, y, x * y])
+    low, high = bootstrap.interval(_kappa, columns, tasks, tail, seed, (-1, 1), unseen)
+    return min(low, value), max(high, value)
+
+
+def _standardised(values: Floats) -> tuple[Floats, float, float]:
+    """The values, their median, and the end of the scale that is further from it."""
+    middle, mean, spread = np.median(values), values.mean(), values.std()
+    low, high = min(0, values.min()), max(1, values.max())
+    end = low if middle - low >= high - middle - TOLERANCE else high
+    return (values - mean) / spread, float((middle - mean) / spread), float((end - mean) / spread)
 
 
 def _moments(x: Floats, y: Floats) -> Floats:
-    x, y = x - x.mean(), y - y.mean()
     return np.array([x, y, x * x, y * y, x * y])
 
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from adoptgate.stats.arrays import Codes, Floats, Interval
+from adoptgate.stats.clustering import evenly_shared, renumbered
 
 DRAWS = 2000
 # Beyond this, tasks are pooled at random, which keeps the variance and bounds the work.
@@ -17,34 +19,71 @@ Statistic = Callable[[Floats], Floats]
 """From column means, along the first axis, to a value. NaN where it is undefined."""
 
 
+class Unseen(NamedTuple):
+    """Kinds of item that a sample could have missed by chance, and that no resample would hold."""
+
+    columns: Floats
+    weight: float = 1
+    """How many items one of them stands for, where items share tasks."""
+
+
 def estimate(statistic: Statistic, columns: Floats) -> float:
     with np.errstate(all="ignore"):
         return float(statistic(columns.mean(axis=1)))
 
 
 def interval(
-    statistic: Statistic, columns: Floats, tasks: Codes, tail: float, seed: int, span: Interval
+    statistic: Statistic,
+    columns: Floats,
+    tasks: Codes,
+    tail: float,
+    seed: int,
+    span: Interval,
+    unseen: Unseen | None = None,
 ) -> Interval:
-    """Percentiles, widened for few tasks (Hesterberg, 2015). An undefined draw counts against."""
-    _, groups = np.unique(tasks, return_inverse=True)
-    count = int(groups.max()) + 1
+    """Percentiles, widened for few tasks (Hesterberg, 2015). An undefined draw counts against.
+
+    For each end, the sample is joined by whichever `unseen` item moves that end furthest out.
+    """
+    groups = renumbered(tasks)
+    count, worth = int(groups.max()) + 1, evenly_shared(np.bincount(groups))
     if count < 2:
         return span
     if count > MOST_GROUPS:
         groups = np.random.RandomState(seed).permutation(count)[groups] % MOST_GROUPS
         count = MOST_GROUPS
-    totals = np.array([np.bincount(groups, column) for column in columns])
-    times = _times_drawn(count, seed)
+    totals = np.array([np.bincount(groups, row) for row in (*columns, np.ones(len(groups)))])
+    times, extra_times = _times_drawn(1 << (count - 1).bit_length(), seed)
+    sums = [totals @ times[:count]] * 2
     with np.errstate(all="ignore"):
-        draws = statistic(totals @ times / (np.bincount(groups) @ times))
-    widened = special.ndtr(math.sqrt(count / (count - 1)) * special.stdtrit(count - 1, tail))
-    low = np.quantile(np.where(np.isfinite(draws), draws, span[0]), widened, method="lower")
-    high = np.quantile(np.where(np.isfinite(draws), draws, span[1]), 1 - widened, method="higher")
-    return float(low), float(high)
+        if unseen:
+            extras = unseen.weight * np.vstack([unseen.columns, np.ones(unseen.columns.shape[1])])
+            moved = _of_sums(statistic, totals.sum(axis=1, keepdims=True) + extras)
+            moved = moved.round(12)  # float noise must not choose between equals
+            worst = extras[:, moved.argmin()], extras[:, moved.argmax()]
+            sums = [sums[0] + np.outer(extra, extra_times) for extra in worst]
+        lows, highs = (_of_sums(statistic, side) for side in sums)
+
+    freedom = max(1.0, worth - 1)
+    widened = special.ndtr(math.sqrt((freedom + 1) / freedom) * special.stdtrit(freedom, tail))
+    rank = int(widened * (DRAWS - 1))
+    low = np.partition(np.where(np.isfinite(lows), lows, span[0]), rank)[rank]
+    high = np.partition(np.where(np.isfinite(highs), highs, span[1]), -1 - rank)[-1 - rank]
+    return max(span[0], float(low)), min(span[1], float(high))
 
 
-@lru_cache(maxsize=1)
-def _times_drawn(count: int, seed: int) -> Floats:
+def _of_sums(statistic: Statistic, sums: Floats) -> Floats:
+    """The last row counts the items."""
+    return statistic(sums[:-1] / sums[-1])
+
+
+@lru_cache(maxsize=8)
+def _times_drawn(most_groups: int, seed: int) -> tuple[Floats, Floats]:
+    """Each task's weight in each resample, and that of the unseen item.
+
+    Poisson counts are independent of each other, so one table serves slices of many sizes.
+    """
     # NumPy promises that RandomState's stream never changes, so old verdicts can be verified.
-    picks = np.random.RandomState(seed).randint(count, size=(DRAWS, count), dtype=np.int32)
-    return np.array([np.bincount(draw, minlength=count) for draw in picks], dtype=np.float64).T
+    random = np.random.RandomState(seed)
+    extra = random.standard_exponential(DRAWS)
+    return random.poisson(size=(most_groups, DRAWS)).astype(np.float64), extra

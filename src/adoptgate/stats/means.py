@@ -5,7 +5,9 @@ import math
 import numpy as np
 from scipy import special
 
-from adoptgate.stats.arrays import Codes, Floats, Interval
+from adoptgate.stats import bootstrap
+from adoptgate.stats.arrays import TOLERANCE, Codes, Floats, Interval
+from adoptgate.stats.bootstrap import Unseen
 from adoptgate.stats.clustering import effective_size
 
 
@@ -40,9 +42,14 @@ def tango(gains: float, losses: float, size: float, tail: float) -> Interval:
 
 
 def rate_change(changes: Floats, tasks: Codes, tail: float) -> Interval:
+    """Tango's interval, never narrower than `bounded_mean`'s.
+
+    Alone, a 95% bound of Tango's misses up to 9% of the time when few pairs differ.
+    """
     size = effective_size(changes, tasks, tail)
     gains, losses = np.maximum(changes, 0).mean(), np.maximum(-changes, 0).mean()
-    return tango(float(gains) * size, float(losses) * size, size, tail)
+    low, high = tango(float(gains) * size, float(losses) * size, size, tail)
+    return min(low, -_upper(-changes, 1, size, tail)), max(high, _upper(changes, 1, size, tail))
 
 
 def bounded_mean(values: Floats, tasks: Codes, tail: float, span: Interval) -> Interval:
@@ -52,18 +59,47 @@ def bounded_mean(values: Floats, tasks: Codes, tail: float, span: Interval) -> I
     the first three moments, which are known exactly, so nothing is drawn.
     """
     size = effective_size(values, tasks, tail)
-    weights = np.append(np.full(len(values), size / len(values)), 1.0) / (size + 1)
+    return -_upper(-values, -span[0], size, tail), _upper(values, span[1], size, tail)
 
-    def upper(values: Floats, end: float) -> float:
-        points = np.append(values, end)
-        mean = float(weights @ points)
-        variance = float(weights @ (points - mean) ** 2) / (size + 2)
-        third = 2 * float(weights @ (points - mean) ** 3) / ((size + 2) * (size + 3))
-        if variance <= 0:
-            return end
-        return min(end, mean + math.sqrt(variance) * _skewed_quantile(third / variance**1.5, tail))
 
-    return -upper(-values, -span[0]), upper(values, span[1])
+def relative_change(
+    before: Floats, after: Floats, tasks: Codes, tail: float, seed: int
+) -> Interval:
+    """For the ratio of two totals, minus 1, where values have no upper end.
+
+    The bootstrap allows for an item that departs from that ratio, on either side, by half as much
+    again as any that was seen, and at least threefold.
+    """
+    if before.sum() <= 0:
+        return -1.0, math.inf
+    ratio = after.sum() / before.sum()
+    # A side that was free throughout gives no scale of its own.
+    old, new = before.mean(), after.mean() or before.mean()
+    departures = (after - ratio * before) / new
+    times = max(3, 1 + 1.5 * np.abs(departures).max())
+    unseen = Unseen(
+        np.array([[old * times, old], [new, new * times]]),
+        len(before) / effective_size(departures, tasks, tail),
+    )
+    low, high = bootstrap.interval(
+        lambda means: np.asarray(means[1] / means[0]),
+        np.array([before, after]), tasks, tail, seed, (0, math.inf), unseen,
+    )  # fmt: skip
+    return float(min(low, ratio) - 1), float(max(high, ratio) - 1)
+
+
+def _upper(values: Floats, end: float, size: float, tail: float) -> float:
+    share, observed = size / (size + 1), float(values.mean())
+    mean = share * observed + (1 - share) * end
+    deviations = values - mean
+    squares = deviations * deviations
+    second = share * squares.mean() + (1 - share) * (end - mean) ** 2
+    third = share * (squares * deviations).mean() + (1 - share) * (end - mean) ** 3
+    if second < TOLERANCE**2:
+        return float(end)
+    spread = math.sqrt(second / (size + 2))
+    skew = 2 * third / ((size + 2) * (size + 3)) / spread**3
+    return float(min(end, max(observed, mean + spread * _skewed_quantile(skew, tail))))
 
 
 def _skewed_quantile(skew: float, tail: float) -> float:

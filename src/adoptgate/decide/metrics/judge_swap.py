@@ -25,7 +25,13 @@ class SystemRankCorrelation(Estimator):
 
     def value(self, frame: Frame) -> float:
         before, after = system_means(frame, "before"), system_means(frame, "after")
-        return association.spearman(before, after) if len(before) > 1 else math.nan
+        known = len(before) > 1 and np.isfinite(before + after).all()
+        return association.spearman(before, after) if known else math.nan
+
+    def extremes(self, frame: Frame) -> list[Frame]:
+        """A system with no scored item could rank anywhere, which leaves no value."""
+        systems = frame.slices["system"].codes
+        return [] if np.isin(systems, systems[frame.scored]).all() else [frame]
 
 
 class LargestSystemShift(Estimator):
@@ -33,12 +39,17 @@ class LargestSystemShift(Estimator):
         return float(np.abs(system_means(frame, "after") - system_means(frame, "before")).max())
 
     def interval(self, frame: Frame, tail: float) -> Interval:
-        """From bounds that hold for all systems at once (Bonferroni)."""
+        """Any one system's bound could wrongly raise the lower end, so they share `tail`.
+
+        The upper end is wrong only if the bound of the system that truly moved most is wrong, so
+        each may have the whole of it (an intersection-union test).
+        """
         systems = [part for _, part in frame.split("system")]
-        bounds = [SHIFT.interval(part, tail / (2 * len(systems))) for part in systems]
+        shared = (SHIFT.interval(part, tail / (2 * len(systems))) for part in systems)
+        whole = (SHIFT.interval(part, tail) for part in systems)
         return (
-            max(max(low, -high, 0) for low, high in bounds),
-            max(max(-low, high) for low, high in bounds),
+            max(max(low, -high, 0.0) for low, high in shared),
+            max(max(-low, high) for low, high in whole),
         )
 
     def extremes(self, frame: Frame) -> list[Frame]:
@@ -63,9 +74,7 @@ METRICS = (
         title="Rank correlation with the incumbent",
         meaning="Spearman's rho of the two panels' scores.",
         kinds=("judge_swap",),
-        estimator=Association(
-            SCORES, association.pearson, association.pearson_interval, association.ranks
-        ),
+        estimator=Association(SCORES, association.spearman, association.spearman_interval),
         span=(-1, 1),
         better="higher",
         undefined=_NEVER_VARIES,
