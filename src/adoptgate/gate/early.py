@@ -1,6 +1,5 @@
 """`stop_early`, while a trial runs and when its verdict is worked out again."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from adoptgate.decide.stopping import Stop, Watch
@@ -8,10 +7,12 @@ from adoptgate.spec.rules import SwapSection
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.trial import items
 from adoptgate.trial.evidence import Evidence
-from adoptgate.trial.items import StoredItem
 
+# Items that may be begun beyond the finished ones: at first, more for each one that finishes,
+# and when a stop seems imminent.
+FIRST_BATCH = 32
+GROWTH = 2
 FEWEST_AHEAD = 8
-FIRST_BATCH = 16
 
 
 class Lookout:
@@ -22,27 +23,33 @@ class Lookout:
         by_id = {item.id: item for item in evidence.items}
         self.order = [by_id[i] for i in items.seeded_order(evidence.record.trial.sample, by_id)]
         self._watch = Watch(section.rules, len(self.order), section.stop_early.risk)
-        self._seen, self._ahead = 0, FIRST_BATCH
-        self.stop: Stop | None = None
+        self._finished, self._seen, self._ahead = 0, 0, FIRST_BATCH
+        self._stop: Stop | None = None
+
+    @property
+    def stop(self) -> Stop | None:
+        """Among all the items reported finished, however the reports were spaced."""
+        self._look()
+        return self._stop
 
     def horizon(self, finished: int) -> int:
         """Lets out less work the nearer a stop seems, so that little is in flight when it comes."""
-        size = len(self.order)
+        self._finished = finished
         if not self._watch.can_stop:
-            return size
-        if (
-            not self.stop
-            and finished >= min(size, self._seen + max(1, self._ahead // 8)) > self._seen
-        ):
-            self._look(self.order[self._seen : finished])
-            likely = min(self._watch.likely_wait() / 2, FIRST_BATCH + finished)
-            self._seen, self._ahead = finished, max(FEWEST_AHEAD, int(likely))
-        return 0 if self.stop else finished + self._ahead
+            return len(self.order)
+        if finished - self._seen >= self._ahead / 8:  # looks are rare while a stop is far off
+            self._look()
+        return 0 if self._stop else finished + self._ahead
 
-    def _look(self, newly_finished: Sequence[StoredItem]) -> None:
-        part = replace(self._evidence, items=list(newly_finished))
+    def _look(self) -> None:
+        if self._stop or self._finished <= self._seen:
+            return
+        part = replace(self._evidence, items=self.order[self._seen : self._finished])
         stop = self._watch.update(SWAP_KINDS[part.record.trial.kind].frames(part, self._section))
-        self.stop = stop if stop and stop.after < len(self.order) else None
+        self._stop = stop if stop and stop.after < len(self.order) else None
+        self._seen = self._finished
+        likely = min(self._watch.likely_wait() / 2, FIRST_BATCH + GROWTH * self._seen)
+        self._ahead = max(FEWEST_AHEAD, int(likely))
 
 
 def stop_in(evidence: Evidence, section: SwapSection) -> tuple[Stop, Evidence] | None:

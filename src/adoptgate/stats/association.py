@@ -1,11 +1,12 @@
 """Correlation and kappa between two raters."""
 
 import math
+from itertools import product
 
 import numpy as np
 
 from adoptgate.stats import bootstrap
-from adoptgate.stats.arrays import TOLERANCE, Codes, Floats, Interval
+from adoptgate.stats.arrays import Codes, Floats, Interval
 from adoptgate.stats.bootstrap import Unseen
 from adoptgate.stats.clustering import effective_size
 
@@ -32,17 +33,20 @@ def kappa(x: Floats, y: Floats) -> float:
 
 def pearson_interval(x: Floats, y: Floats, tasks: Codes, tail: float, seed: int) -> Interval:
     """The bootstrap, allowing for an ordinary item that one side puts at the end of the scale."""
-    return _correlation_interval(x, y, np.zeros(len(x)), tasks, tail, seed)
+    return _correlation_interval(x, y, np.zeros(len(x)), 0.5, tasks, tail, seed)
 
 
 def spearman_interval(x: Floats, y: Floats, tasks: Codes, tail: float, seed: int) -> Interval:
-    """As for Pearson's r. Each resample is ranked afresh, to first order, with no sorting."""
+    """As for Pearson's r. Each resample is ranked afresh, to first order, with no sorting.
+
+    The median rank is always half way, so the unseen item starts from a quartile.
+    """
     x, y = ranks(x), ranks(y)
     value = pearson(x, y)
     if math.isnan(value):
         return -1.0, 1.0
     reranking = _push_on_ranks(x, y, value) + _push_on_ranks(y, x, value)
-    return _correlation_interval(x, y, reranking, tasks, tail, seed)
+    return _correlation_interval(x, y, reranking, 0.25, tasks, tail, seed)
 
 
 def _push_on_ranks(x: Floats, y: Floats, value: float) -> Floats:
@@ -56,20 +60,19 @@ def _push_on_ranks(x: Floats, y: Floats, value: float) -> Floats:
 
 
 def _correlation_interval(
-    x: Floats, y: Floats, reranking: Floats, tasks: Codes, tail: float, seed: int
+    x: Floats, y: Floats, reranking: Floats, ordinary: float, tasks: Codes, tail: float, seed: int
 ) -> Interval:
+    """An item is ordinary if it lies between the `ordinary` quantile and its mirror image."""
     value = pearson(x, y)
     if math.isnan(value) or len(x) <= 3:
         return -1.0, 1.0
-    (x, x_middle, x_end), (y, y_middle, y_end) = _standardised(x), _standardised(y)
+    (x, x_usual, x_ends), (y, y_usual, y_ends) = (_standardised(v, ordinary) for v in (x, y))
     columns = np.array([x, y, x * x, y * y, x * y + reranking])
     influence = columns[4] - value * (columns[2] + columns[3]) / 2
     # About as far out as the items that carry the variance, with the trend and against it.
     far = math.sqrt((columns[2:4] ** 2).mean(axis=1).max() / 2)
-    unseen = Unseen(
-        _moments(np.array([x_middle, x_end, far, far]), np.array([y_end, y_middle, far, -far])),
-        len(x) / effective_size(influence, tasks, tail),
-    )
+    points = [*product(x_usual, y_ends), *product(x_ends, y_usual), (far, far), (far, -far)]
+    unseen = Unseen(_moments(*np.array(points).T), len(x) / effective_size(influence, tasks, tail))
     low, high = bootstrap.interval(_correlation, columns, tasks, tail, seed, (-1, 1), unseen)
     return min(low, value), max(high, value)
 
@@ -84,12 +87,13 @@ def kappa_interval(x: Floats, y: Floats, tasks: Codes, tail: float, seed: int) -
     return min(low, value), max(high, value)
 
 
-def _standardised(values: Floats) -> tuple[Floats, float, float]:
-    """The values, their median, and the end of the scale that is further from it."""
-    middle, mean, spread = np.median(values), values.mean(), values.std()
-    low, high = min(0, values.min()), max(1, values.max())
-    end = low if middle - low >= high - middle - TOLERANCE else high
-    return (values - mean) / spread, float((middle - mean) / spread), float((end - mean) / spread)
+def _standardised(values: Floats, ordinary: float) -> tuple[Floats, Floats, Floats]:
+    """The values, the two ordinary ones, and the ends of the scale."""
+    ordered, mean, spread = np.sort(values), values.mean(), values.std()
+    place = int(ordinary * (len(values) - 1))
+    usual = ordered[[place, -1 - place]]
+    ends = np.array([min(0, ordered[0]), max(1, ordered[-1])])
+    return (values - mean) / spread, (usual - mean) / spread, (ends - mean) / spread
 
 
 def _moments(x: Floats, y: Floats) -> Floats:

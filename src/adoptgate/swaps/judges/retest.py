@@ -1,7 +1,7 @@
 """The incumbent's agreement with itself: the best that any candidate can be expected to do."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from adoptgate.decide import rules
 from adoptgate.decide.frame import Frame
@@ -10,6 +10,7 @@ from adoptgate.measurements import Series
 from adoptgate.report.model import Table, table
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.spec.judge_swap import JudgeSwap
+from adoptgate.stats.arrays import Mask
 from adoptgate.swaps.judges.frames import compare, panels, series
 from adoptgate.swaps.judges.work import RETEST
 from adoptgate.text import count
@@ -20,9 +21,11 @@ _SHOWN = ("correlation", "mean_shift", "crossing_rate", "kappa")
 _COMPARABLE = (*_SHOWN, "rank_correlation", "pass_rate_change")
 
 
-def against_itself(evidence: Evidence, judges: Sequence[Judge], line: float | None) -> Frame:
+def against_itself(
+    evidence: Evidence, judges: Sequence[Judge], line: float | None, question: str | None = None
+) -> Frame:
     again = [Series(judge.identity, repeat=RETEST if judge.callee else 0) for judge in judges]
-    return compare(evidence, series(judges), again, line)
+    return compare(evidence, series(judges), again, line, question)
 
 
 def tell(evidence: Evidence, section: JudgeSwap) -> tuple[list[Table], list[str]]:
@@ -55,21 +58,29 @@ def tell(evidence: Evidence, section: JudgeSwap) -> tuple[list[Table], list[str]
     ]
     size = count(int(retested.sum()), "item")
     note = f"On the {size} that the incumbent graded twice."
+    if any(judge not in old.without(new) for judge in called):
+        note += " A judge that stays adds its noise to the panel's retest, but not to the swap."
     if len(called) < len(old.judges):
         note += " Recorded judges cannot grade again, which flatters the panel's figure."
     columns = ["Incumbent", "Against", "Correlation", "Mean shift", "Crossing", "Kappa"]
+    shown = table("Retest: the incumbent against itself", columns, rows, note)
+    return [shown], [*_too_strict(evidence, section, retested)]
 
-    warnings = []
+
+def _too_strict(evidence: Evidence, section: JudgeSwap, retested: Mask) -> Iterator[str]:
+    incumbent, size = panels(evidence)[0], count(int(retested.sum()), "item")
     for rule in section.rules:
-        if rule.metric in _COMPARABLE and not (rule.each or rule.judge or rule.question):
-            plain = rule.model_copy(update={"confidence": None})
-            result = rules.evaluate(plain, itself.take(retested))
-            if result.status == "fail":
-                warnings.append(
-                    f"{result.shown.title}: the limit ({result.shown.limit}) is stricter than the "
-                    f"incumbent can meet against itself ({result.shown.value} on {size})."
-                )
-    return [table("Retest: the incumbent against itself", columns, rows, note)], warnings
+        judges = [judge for judge in incumbent.judges if rule.judge in (None, judge.name)]
+        if rule.metric not in _COMPARABLE or rule.each:
+            continue
+        itself = against_itself(evidence, judges, section.pass_line, rule.question)
+        plain = rule.model_copy(update={"confidence": None})
+        result = rules.evaluate(plain, itself.take(retested))
+        if result.status == "fail":
+            yield (
+                f"{result.shown.title}: the limit ({result.shown.limit}) is stricter than the "
+                f"incumbent can meet against itself ({result.shown.value} on {size})."
+            )
 
 
 def _figures(frame: Frame) -> list[str]:
