@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol
@@ -65,7 +66,9 @@ def encode(body: Body) -> bytes:
 
 class Client:
     def __init__(self, callee: Callee, endpoint: Endpoint, env: Mapping[str, str]) -> None:
-        from adoptgate.providers.wire import Wire  # httpx is slow to import
+        # httpx is slow to import, and most of that is its command line, which it can do without.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        from adoptgate.providers.wire import Wire
 
         self._callee, self._adapter = callee, ADAPTERS[callee.api]
         self._key = key_for(endpoint, env)

@@ -1,4 +1,4 @@
-"""HTTP to one endpoint. This is the only module of the call path that knows httpx."""
+"""HTTP to one endpoint. The rest of the call path knows nothing of httpx."""
 
 import asyncio
 import ssl
@@ -10,11 +10,11 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 import httpx
 
 from adoptgate.errors import Incomplete
+from adoptgate.providers.connection import CONNECT_SECONDS, Connection
 from adoptgate.providers.faults import TIMED_OUT, Fault
 from adoptgate.spec.endpoints import Endpoint
 from adoptgate.text import code
 
-_CONNECT_SECONDS = 15
 _LARGEST_REPLY = 32 * 2**20
 _TRUST_FIX = "If a private authority signed it, name that authority's file in `SSL_CERT_FILE`."
 
@@ -22,11 +22,12 @@ _TRUST_FIX = "If a private authority signed it, name that authority's file in `S
 class Answer(NamedTuple):
     status: int
     headers: Mapping[str, str]
+    """By their names in lower case."""
     content: bytes
 
 
 class Wire:
-    """Each call in flight has a connection pool of its own: a shared one slows as it grows."""
+    """Each call in flight has a transport of its own: a shared pool slows as it grows."""
 
     def __init__(
         self, endpoint: Endpoint, path: str, headers: Mapping[str, str], env: Mapping[str, str]
@@ -34,10 +35,14 @@ class Wire:
         base = httpx.URL(endpoint.url)
         route, mark, query = base.raw_path.partition(b"?")
         self._url = base.copy_with(raw_path=route.rstrip(b"/") + path.encode() + mark + query)
-        self._headers = httpx.Headers(headers)
-        self._seconds, self._env = endpoint.timeout_seconds, env
+        own = {"Host": base.netloc.decode(), "Accept-Encoding": "identity"}
+        self._headers = httpx.Headers({**own, **headers}).raw
+        self._seconds = endpoint.timeout_seconds
         self._proxy = _proxy(base, env)
-        self._idle: list[httpx.AsyncHTTPTransport] = []
+        authorities = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE")
+        needs_trust = base.scheme == "https" or self._proxy
+        self._trust = _trust(authorities, env.get("SSL_CERT_DIR")) if needs_trust else None
+        self._idle: list[httpx.AsyncBaseTransport] = [self._transport()]
 
     async def post(self, content: bytes) -> Answer | Fault:
         transport = self._idle.pop() if self._idle else self._transport()
@@ -60,28 +65,34 @@ class Wire:
             await self._idle.pop().aclose()
 
     async def _exchange(
-        self, transport: httpx.AsyncHTTPTransport, content: bytes
+        self, transport: httpx.AsyncBaseTransport, content: bytes
     ) -> Answer | Fault:
-        limits = {"timeout": {"connect": _CONNECT_SECONDS}}
         request = httpx.Request(
-            "POST", self._url, headers=self._headers, content=content, extensions=limits
+            "POST",
+            self._url,
+            headers=[*self._headers, (b"Content-Length", b"%d" % len(content))],
+            stream=httpx.ByteStream(content),
+            extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )
         response = await transport.handle_async_request(request)
         try:
-            received = bytearray()
-            async for chunk in response.aiter_bytes():
+            headers, received = dict(response.headers.items()), bytearray()
+            is_packed = "content-encoding" in headers
+            async for chunk in response.aiter_bytes() if is_packed else response.aiter_raw():
                 received += chunk
                 if len(received) > _LARGEST_REPLY:
                     return Fault("item", "the reply is over 32 MB", maybe_billed=True)
-            return Answer(response.status_code, response.headers, bytes(received))
+            return Answer(response.status_code, headers, bytes(received))
         finally:
             await response.aclose()
 
-    def _transport(self) -> httpx.AsyncHTTPTransport:
-        file = self._env.get("SSL_CERT_FILE") or self._env.get("REQUESTS_CA_BUNDLE")
-        trust = _trust(self._url.scheme == "https", file, self._env.get("SSL_CERT_DIR"))
+    def _transport(self) -> httpx.AsyncBaseTransport:
+        if not (self._proxy and self._trust):
+            return Connection(self._trust)
         try:
-            return httpx.AsyncHTTPTransport(verify=trust, proxy=self._proxy)
+            secure = self._trust if self._proxy.startswith("https:") else None
+            proxy = httpx.Proxy(self._proxy, ssl_context=secure)
+            return httpx.AsyncHTTPTransport(verify=self._trust, proxy=proxy)
         except (ValueError, ImportError, httpx.InvalidURL):
             raise Incomplete(
                 "The proxy that the environment names cannot be used.",
@@ -100,10 +111,8 @@ def _proxy(url: httpx.URL, env: Mapping[str, str]) -> str | None:
 
 
 @cache
-def _trust(needed: bool, file: str | None, folder: str | None) -> ssl.SSLContext:
-    """Loading the authorities is slow, so it is done once, and not at all for plain HTTP."""
-    if not needed:
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """The public authorities and the user's own. Loading them is slow, so it is done once."""
     context = httpx.create_ssl_context(trust_env=False)
     try:
         if file or folder:

@@ -1,0 +1,89 @@
+"""A `Lab` with one endpoint, for tests of calling that need no repository."""
+
+import io
+
+from adoptgate.judging.replies import Grade, Unscored, json_object
+from adoptgate.measure.jobs import Call
+from adoptgate.measure.lab import Account, Lab
+from adoptgate.measurements import Measurements, Series
+from adoptgate.providers.messages import Callee, Message, Request
+from adoptgate.spec.criteria import Criteria
+from adoptgate.spec.samples import Item
+
+
+def items(size):
+    return [Item(f"a{n}", n, {"input": f"question {n}"}, str(n)) for n in range(size)]
+
+
+def ask_the_question(item, answers):
+    return Request([Message("user", " ".join([item.text("input"), *(a.text for a in answers)]))])
+
+
+def read_score(item, answers, reply):
+    found = json_object(reply.text, "score")
+    return found if isinstance(found, Unscored) else Grade(found["score"] / 10)
+
+
+def read_nothing(item, answers, reply):
+    return Grade(None)
+
+
+class Desk:
+    """Holds the settings and the table. Each `measure` is a new run, on the same journal."""
+
+    def __init__(self, url, git_dir):
+        self.git_dir, self.env, self.runs = git_dir, {}, 0
+        self.name, self.endpoint = "lab", {"api": "openai-chat", "url": url}
+        self.criteria = {
+            "budget_usd": 10,
+            "prices": {f"lab/{model}": {"input": 1, "output": 2} for model in ("old", "new")},
+        }
+        self.table = Measurements()
+
+    def job(self, model="old", *, params=None, limit=None, repeat=0, **settings):
+        callee = Callee(
+            endpoint=self.name,
+            api=self.endpoint["api"],
+            model=model,
+            params=params or {},
+            max_output_tokens=limit,
+        )
+        usual = {"request": ask_the_question, "read": read_score}
+        return Call(
+            series=Series(callee.digest[:16], "", repeat), callee=callee, **usual | settings
+        )
+
+    def open(self, trial="trial", **account):
+        self.runs += 1
+        self.log = io.StringIO()
+        written = {"version": 1, "endpoints": {self.name: self.endpoint}, **self.criteria}
+        self.lab = Lab(
+            Criteria.model_validate(written),
+            Account(trial, f"run{self.runs}", **account),
+            env=self.env,
+            git_dir=self.git_dir,
+            progress=self.log,
+        )
+        return self.lab
+
+    def measure(self, size, *jobs, **options):
+        return self.open().measure(items(size), jobs or [self.job()], self.table, **options)
+
+    def one(self, job=None):
+        """The measurement of a single item."""
+        problem = self.measure(1, job or self.job())
+        assert problem is None, problem
+        (measurement,) = self.table
+        return measurement
+
+    def forget(self):
+        """As if the run had died before the ledger heard of it."""
+        self.table = Measurements()
+
+    @property
+    def results(self):
+        return [measurement for measurement in self.table if not measurement.failure]
+
+    @property
+    def failures(self):
+        return {m.id: m.failure for m in self.table if m.failure}
