@@ -1,7 +1,9 @@
 """What the gate needs from each kind of swap. Everything else about a trial is shared."""
 
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TextIO
 
 from adoptgate.decide.frame import Frame
 from adoptgate.decide.results import RuleResult
@@ -34,6 +36,7 @@ class Setting:
     from_fork: bool = False
     earlier_sections: Sequence[SwapSection] = ()
     """Rules from before an amendment that still bind, and so must be measured too."""
+    log: TextIO = field(default_factory=lambda: sys.stderr)
 
 
 @dataclass
@@ -110,3 +113,7 @@ class SwapKind:
     """Pure."""
     exhibits: Callable[[Evidence, Frames, Work, Lab], list[Exhibit]]
     """For the HTML report. These may quote items and replies."""
+    is_on_every_item: Callable[[SwapSection, Rule], bool] = lambda section, rule: True
+    """Whether a rule's frame has a row for each item. `stop_early` can watch no other."""
+    as_of: Callable[[SwapSection, str], SwapSection] = lambda section, commit: section
+    """An earlier section, tied to the commit that has its `files` as they then were."""

@@ -3,6 +3,7 @@
 from adoptgate.spec.criteria import Kind
 from adoptgate.swaps.judges import exhibits, frames, review, story, work
 from adoptgate.swaps.kind import SwapKind
+from adoptgate.swaps.models.kind import MODEL_SWAP
 
 SWAP_KINDS: dict[Kind, SwapKind] = {
     "judge_swap": SwapKind(
@@ -13,4 +14,5 @@ SWAP_KINDS: dict[Kind, SwapKind] = {
         story=story.tell,
         exhibits=exhibits.exhibits,
     ),
+    "model_swap": MODEL_SWAP,
 }

@@ -1,0 +1,1 @@
+"""A model swap: two models answer the same cases, and the same instruments score both."""

@@ -1,0 +1,176 @@
+"""The team's own tests as the sample: run for each side, and paired by test id.
+
+Each result carries its test's concept as its label, so the items follow from the table alone.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from adoptgate import digests
+from adoptgate.errors import Incomplete, Invalid, Problem
+from adoptgate.measure.lab import Horizon, Lab
+from adoptgate.measurements import Measurement, Measurements, Series
+from adoptgate.spec.model_swap import ModelSwap
+from adoptgate.spec.programs import Suite
+from adoptgate.swaps.kind import Setting, Work
+from adoptgate.swaps.models import environment, junit, processes, series, workshop
+from adoptgate.swaps.models.answers import result
+from adoptgate.swaps.models.series import CONTROL, Side
+from adoptgate.swaps.models.workshop import Bench, Workshop
+from adoptgate.text import code
+from adoptgate.trial.items import StoredItem
+
+Results = Mapping[str, junit.Result]
+_MISSING = {"skipped": "the test was skipped", "error": "the test ended in an error"}
+
+
+@dataclass(kw_only=True)
+class SuiteWork(Work):
+    setting: Setting
+    sections: Mapping[str, ModelSwap]
+    """By their suite's identity: today's, and any earlier one that still binds."""
+    sides: tuple[Side, Side]
+    messages: dict[str, str] = field(default_factory=dict)
+    """Why the candidate failed a test, for the HTML report."""
+
+    @property
+    def costs_anything(self) -> bool:
+        return True
+
+    def check(self, table: Measurements, lab: Lab) -> None:
+        for section in self.sections.values():
+            assert section.suite
+            workshop.check_may_run(self.setting, section.suite)
+
+    def measure(
+        self, table: Measurements, lab: Lab, save: Callable[[], None], horizon: Horizon | None
+    ) -> Problem | None:
+        try:
+            for instrument, section in self.sections.items():
+                for _ in self._runs(instrument, section, table):
+                    self.items = self._items(table)
+                    save()
+        except Problem as problem:
+            return problem
+        finally:
+            self.items = self._items(table)
+        return None
+
+    def _runs(self, instrument: str, section: ModelSwap, table: Measurements) -> Iterator[None]:
+        """Yields after each run. Only a side with gaps is run again, and no result is replaced."""
+        suite, (incumbent, candidate) = section.suite, self.sides
+        assert suite
+        columns = [
+            (side, side.scored_by(instrument, repeat))
+            for repeat in range(incumbent.repeats)
+            for side in self.sides
+        ]
+        tests = {test for _, column in columns for test in table.column(column)}
+        due = [
+            (s, c) for s, c in columns if not tests or not all(table.result(c, t) for t in tests)
+        ]
+        if not due:
+            return
+        commit = section.commit or self.setting.base_commit
+        with workshop.opened(self.setting, suite, commit) as shop:
+            control = None
+            if not tests:
+                control = self._run(shop, suite, shop.bench(candidate.model, is_control=True), None)
+                if control and not {found.outcome for found in control.values()} - {"passed"}:
+                    raise self._ignores_the_model()
+            for side, column in due:
+                results = self._run(shop, suite, shop.bench(side.model), side.name)
+                if control is not None:
+                    self._check_depends_on_the_model(results, control)
+                    table.extend(_measurements(Series(instrument, CONTROL), control))
+                    control = None
+                table.extend(_measurements(column, results))
+                if side is candidate:
+                    self.messages |= {t: r.message for t, r in results.items() if r.message}
+                yield
+        _mark_absent(table, [column for _, column in columns])
+
+    def _run(self, shop: Workshop, suite: Suite, bench: Bench, side: str | None) -> Results:
+        """With no `side` this is the control, which is meant to go wrong."""
+        own_report = bench.folder.with_suffix(".xml")
+        pattern = suite.report and self.setting.base.locate(suite.report)
+        for stale in bench.folder.glob(pattern) if pattern else ():
+            stale.unlink()
+        print(f"Running the suite for the {side or 'control'}.", file=self.setting.log)
+        env = {**bench.env, "ADOPTGATE_JUNIT": str(own_report)}
+        ended = processes.alone(processes.run(suite.run, bench.folder, env, suite.timeout_seconds))
+        reports = sorted(bench.folder.glob(pattern)) if pattern else [own_report]
+        try:
+            results = junit.read((report.read_bytes() for report in reports), suite.concept)
+        except (OSError, SyntaxError, RecursionError):
+            results = {}
+        outcomes = {found.outcome for found in results.values()}
+        if side and (ended.status is None or not results):
+            what = (
+                ended.failure if ended.status is None else "left no JUnit report with tests in it"
+            )
+        elif side and ended.status and outcomes <= {"passed", "skipped"}:
+            what = f"{ended.failure}, though its report shows no failure"
+        else:
+            return results
+        workshop.show(self.setting, f"For the {side}, the suite", ended)
+        raise Incomplete(
+            f"For the {side}, the suite {what}.",
+            "The log has the end of its output. It must write JUnit XML to `$ADOPTGATE_JUNIT`, or "
+            "to `report`, within `timeout_seconds`.",
+        )
+
+    def _check_depends_on_the_model(self, incumbent: Results, control: Results) -> None:
+        """Nothing is kept otherwise, so that a run without its key does not stand as a result."""
+        passed = {test for test, found in incumbent.items() if found.outcome == "passed"}
+        if any(test not in control or control[test].outcome != "passed" for test in passed):
+            return
+        if passed:
+            raise self._ignores_the_model()
+        raise Incomplete(
+            "No test passes with the incumbent, so the suite cannot tell good from bad.",
+            "Check that the suite runs on the base commit, with its keys and its `setup`.",
+        )
+
+    def _ignores_the_model(self) -> Invalid:
+        return Invalid(
+            "Every test that passes also passes with a model that does not exist, so the suite "
+            "ignores the setting.",
+            f"Have the tests use {code(environment.VARIABLES['model'])}, with no cached replies. "
+            "If they do, check that their calls get through.",
+            self.setting.base.criteria_document.place("model_swap", "suite"),
+        )
+
+    def _items(self, table: Measurements) -> list[StoredItem]:
+        concepts = {m.id: m.label or "" for m in table if m.subject != CONTROL}
+        return [
+            StoredItem(id=test, digest=digests.of(test), slices={"concept": concept})
+            for test, concept in sorted(concepts.items())
+        ]
+
+
+def plan(setting: Setting, sections: list[ModelSwap]) -> Work:
+    assert sections[0].suite
+    environment.check_change(setting, sections[0].suite)
+    suites: dict[str, ModelSwap] = {}
+    for section in sections:
+        if section.suite:
+            suites.setdefault(series.of_suite(section), section)
+    sides = series.sides(setting.trial, sections[0], timed=False)
+    return SuiteWork(setting=setting, sections=suites, sides=sides, order=[], items=[], jobs=[])
+
+
+def _measurements(column: Series, results: Results) -> Iterator[Measurement]:
+    for test, found in results.items():
+        if found.outcome in _MISSING:
+            yield result(column, test, label=found.concept, failure=_MISSING[found.outcome])
+        else:
+            score = float(found.outcome == "passed")
+            yield result(column, test, label=found.concept, score=score, seconds=found.seconds)
+
+
+def _mark_absent(table: Measurements, columns: list[Series]) -> None:
+    concepts = {test: m.label for column in columns for test, m in table.column(column).items()}
+    for column in columns:
+        for test in concepts.keys() - table.column(column).keys():
+            table.add(result(column, test, label=concepts[test], failure="the test was absent"))
