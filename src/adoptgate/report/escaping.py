@@ -9,7 +9,7 @@ _ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
 _MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub finds mentions, references, links, emoji and maths after rendering, so escapes do not stop
 # them. An invisible character in the middle does.
-_LIVE = re.compile(r"[@#]|:(?=[/\w+-])|www(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_LIVE = re.compile(r"[@#]|:(?=[/\w+-])|www(?=\.)|GH(?=-\d)", re.IGNORECASE)
 _NOT_A_PRICE = re.compile(r"\$(?!\d)")
 _STARTS_A_BLOCK = re.compile(r"^(\d*)([-+=.):])(?=\s|[-=]|$)")
 _JOINER = "\N{WORD JOINER}"

@@ -1,0 +1,167 @@
+import io
+import itertools
+import json
+import re
+import subprocess
+import sys
+
+import click
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from junitparser import Error, Failure, JUnitXml, Skipped
+
+from adoptgate.decide.results import Shown
+from adoptgate.report import junit, markdown, terminal
+from adoptgate.report.model import GateReport, table
+from adoptgate.verdicts import EXIT_CODES
+from tests.reports.builders import Parsed, as_github_renders, report, rule
+from tests.support.models import crossing
+from tests.support.project import SOURCE
+
+CROSSING = Shown(
+    title="Items crossing the pass line, each `system`",
+    limit="≤ 5% at 95% confidence",
+    value="6.6%",
+    detail="worst: `a-system-with-a-long-name`, and 2 more misses; 63 of 960; bound 8.0%",
+    interval="5.1% to 8.3%",
+)
+
+
+@settings(max_examples=25)
+@given(
+    filler=st.sampled_from(["&", "@", "|", "😀", "x"]),
+    length=st.sampled_from([1, 200, 3000]),
+    rules=st.sampled_from([1, 200]),
+    parts=st.sampled_from([0, 1, 30]),
+)
+def test_the_comment_fits_with_its_verdict_and_every_rule(filler, length, rules, parts):
+    text = filler * length
+    shown = [CROSSING.model_copy(update={"title": f"Rule {n}"}) for n in range(rules)]
+    comment = markdown.render(
+        report(
+            title=text,
+            lead=text,
+            rules=[rule(shown=one) for one in shown],
+            summary=[text] * parts,
+            warnings=[text] * parts,
+            fix="Do this.",
+            tables=[table("Table", ["a", "b"], [[text, text]] * 60)] * parts,
+        )
+    )
+    assert len(comment) <= markdown.MOST_CHARACTERS < 65_536 - 2_000  # room for the marker
+    assert comment.startswith("## ❌ Headline\n")
+    assert len(set(re.findall(r"\| ❌ \| \*\*Rule (\d+)\*\*", comment))) == rules
+    assert "**Next:** Do this." in comment
+    assert comment.count("<details>") == comment.count("</details>")
+    assert ("left out for length" in comment) == (parts > 0)
+
+
+def test_when_even_the_rules_do_not_fit_the_misses_are_kept():
+    comment = markdown.render(report(rules=[*[rule("x" * 400, "pass")] * 199, rule("The miss")]))
+    shown = comment.count("| ✅ |") + 1
+    assert len(comment) <= markdown.MOST_CHARACTERS
+    assert "| ❌ | **The miss** |" in comment
+    assert f"{200 - shown} more rules left out" in comment
+
+
+def test_the_comment_leads_with_misses_and_marks_what_is_only_advice():
+    rules = [rule("advice", advisory=True), rule("met", "pass"), rule("missed")]
+    texts = Parsed(as_github_renders(markdown.render(report(rules=rules)))).texts
+    assert [words for _, words in texts if words in "❌✅🔸"] == ["❌", "✅", "🔸"]
+    assert {words for tag, words in texts if tag == "strong"} == {"missed"}
+
+
+def test_a_reason_is_left_to_the_table_only_if_there_is_one():
+    assert "Reason." not in markdown.render(report(rules=[rule()], reason_is_in_table=True))
+    assert "Reason." in markdown.render(report(rules=[rule(value=None)], reason_is_in_table=True))
+
+
+def outcomes(xml):
+    return [
+        type(case.result[0]) if case.result else None
+        for s in JUnitXml.fromstring(xml)
+        for case in s
+    ]
+
+
+@pytest.mark.parametrize("verdict", EXIT_CODES)
+def test_junit_fails_exactly_when_the_exit_code_does(verdict):
+    kinds = itertools.product(("pass", "fail", "undecided"), (False, True))
+    rules = [rule(status=status, advisory=advisory) for status, advisory in kinds]
+    for chosen in ([], rules, *([one] for one in rules)):
+        xml = junit.render(report(verdict, rules=chosen))
+        totals, found = JUnitXml.fromstring(xml), outcomes(xml)
+        assert bool({Failure, Error} & set(found)) == (EXIT_CODES[verdict] != 0)
+        assert (totals.tests, totals.failures, totals.errors, totals.skipped) == (
+            1 + len(chosen),
+            *map(found.count, (Failure, Error, Skipped)),
+        )
+
+
+def test_every_file_is_written_whatever_the_verdict(gate, server):
+    gate.set_up(server)
+    server.models |= {"new": crossing(9), "second": lambda ask: "No comment."}
+    results = [gate.run(), gate.run(base="no-such-branch")]
+    for model in ("new", "second", "other"):
+        gate.propose(model)
+        results.append(gate.run())
+    assert [r.verdict for r in results] == ["no-swap", "invalid", "reject", "incomplete", "adopt"]
+    assert [outcomes(result.read("junit.xml").encode()) for result in results] == [
+        [None],
+        [Failure],
+        [Failure, Failure],
+        [Error, Error],
+        [None, None],
+    ]
+    for result in results:
+        assert ("h1", result.report["headline"]) in Parsed(result.read("report.html")).texts
+        assert result.report["headline"] in result.read("report.md")
+        assert len(result.measurements) >= result.report["items"]["scored"]
+
+
+def test_the_manual_names_every_field_of_report_json():
+    manual = (SOURCE.parent / "docs/reports.md").read_text()
+    fields = json.loads(report(rules=[rule()]).model_dump_json())
+    assert set(fields) <= set(GateReport.model_fields)
+    assert [name for name in (*fields, *fields["rules"][0]) if f"`{name}`" not in manual] == []
+
+
+class Terminal(io.TextIOWrapper):
+    def isatty(self):
+        return True
+
+
+WORDY = report(
+    lead="Judge swap `v1` → `v2` · 960 answers " * 4,
+    reason="A long reason, about Zoë and 猫. " * 9,
+    fix="A long fix. " * 20,
+    rules=[rule(shown=CROSSING)],
+    tables=[table("Causes", ["Name", "Why", "Items"], [["a", "why " * 40, "3"]], folded=False)],
+)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "ascii"])
+def test_the_terminal_report_fits_80_columns_in_any_encoding(encoding):
+    text = click.unstyle(terminal.render(WORDY, 80, Terminal(io.BytesIO(), encoding)))
+    assert max(map(len, text.encode(encoding).decode(encoding).splitlines())) <= 80
+    limit = "≤" if encoding == "utf-8" else "<="
+    assert re.search(rf"(?m)^FAIL +Items crossing.* {limit} 5%.* 6\.6% +5\.1% to 8\.3%$", text)
+    assert text.count("why") == 40
+
+
+def test_a_log_keeps_the_reason_on_one_line():
+    assert WORDY.reason in terminal.render(WORDY, 80, io.TextIOWrapper(io.BytesIO(), "utf-8"))
+
+
+def test_a_report_with_no_figures_loads_no_library_for_them(tmp_path):
+    script = f"""if True:
+        import pathlib, sys
+        sys.path.insert(0, {str(SOURCE)!r})
+        from adoptgate.gate import flow
+        from adoptgate.report import folder, terminal
+        terminal.render(flow.unchanged("gate"))
+        folder.write(pathlib.Path({str(tmp_path)!r}), flow.unchanged("gate"), {{}})
+        print(sorted({{"numpy", "scipy", "tabulate", "rich"}} & set(sys.modules)))
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
