@@ -1,5 +1,6 @@
 """The files of one commit, or of the work tree, by their path from the repository's root."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -8,11 +9,18 @@ from adoptgate import digests
 from adoptgate.errors import Invalid, Place
 from adoptgate.git.repository import Repository
 
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+LARGEST_FILE = 2_000_000_000  # bytes
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1"
+_LFS_FIX = "Run `git lfs pull`, or check out with `lfs: true`."
 
 
 class Files(Protocol):
-    def read(self, path: str) -> bytes | None: ...
+    def read(self, path: str) -> bytes | None:
+        """None where there is no file."""
+
+    def size(self, path: str) -> int:
+        """In bytes, without reading it. 0 where there is no file."""
 
     def read_locked(self, path: str) -> bytes | None:
         """For data that a lock vouches for, and that git therefore need not hold."""
@@ -26,17 +34,41 @@ class WorkTree:
     root: Path
 
     def read(self, path: str) -> bytes | None:
-        file = (self.root / path).resolve()
-        if not file.is_relative_to(self.root.resolve()) or not file.is_file():
+        if (file := self._find(path)) is None:
             return None
-        return file.read_bytes()
+        try:
+            _check_size(path, self.size(path), LARGEST_FILE)
+            content = file.read_bytes()
+        except OSError as error:
+            cause = f"The file cannot be read: {error.strerror}."
+            raise Invalid(cause, "Check its permissions.", Place(path)) from error
+        if content.startswith(_LFS_POINTER):
+            raise Invalid("This is a Git LFS pointer, not the file.", _LFS_FIX, Place(path))
+        return content
+
+    def size(self, path: str) -> int:
+        return file.stat().st_size if (file := self._find(path)) else 0
 
     def read_locked(self, path: str) -> bytes | None:
         return self.read(path)
 
     def version(self, path: str) -> str | None:
-        content = self.read(path)
-        return None if content is None else digests.of_bytes(content)
+        if (file := self._find(path)) is None:
+            return None
+        try:
+            with file.open("rb") as opened:
+                return hashlib.file_digest(opened, "sha256").hexdigest()
+        except OSError:
+            return None
+
+    def _find(self, path: str) -> Path | None:
+        """No link may lead out of the repository, or into git's own folder with its tokens."""
+        try:
+            file = (self.root / path).resolve()
+            steps = file.relative_to(self.root.resolve()).parts
+            return file if file.is_file() and ".git" not in map(str.lower, steps) else None
+        except (OSError, ValueError, RuntimeError):  # too long, outside, or a loop of links
+            return None
 
 
 @dataclass(frozen=True)
@@ -53,14 +85,19 @@ class Committed:
         if fetched is None or digests.of_bytes(fetched).encode() not in content:
             raise Invalid(
                 "Git LFS holds this file, and the work tree lacks the version that is needed.",
-                "Check out with LFS on (`lfs: true`), and give changed data a new file name.",
+                f"{_LFS_FIX} Give changed data a new file name, and keep the old file.",
                 Place(path),
             )
         return fetched
 
+    def size(self, path: str) -> int:
+        return self.repository.size(f"{self.tree}:{path}") or 0
+
     def read_locked(self, path: str) -> bytes | None:
-        content = self.read(path)
-        return WorkTree(self.repository.root).read(path) if content is None else content
+        content = self._blob(path)
+        if content is None or content.startswith(_LFS_POINTER):
+            return WorkTree(self.repository.root).read(path)
+        return content
 
     def version(self, path: str) -> str | None:
         return self.repository.object_id(f"{self.tree}:{path}")
@@ -72,4 +109,22 @@ class Committed:
                 "Merge the base into your branch and resolve the conflict.",
                 Place(path),
             )
+        _check_size(path, self.size(path), LARGEST_FILE)
         return self.repository.read(f"{self.tree}:{path}")
+
+
+def read_within(files: Files, path: str, limit: int) -> bytes | None:
+    """For a file that should be small. A larger one is refused unread."""
+    _check_size(path, files.size(path), limit)
+    content = files.read(path)
+    _check_size(path, len(content or b""), limit)  # an LFS pointer is smaller than its file
+    return content
+
+
+def _check_size(path: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise Invalid(
+            f"The file has {size:,} bytes, and the limit is {limit:,}.",
+            "Check that the path names the right file, or make the file smaller.",
+            Place(path),
+        )

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from adoptgate import digests
+from adoptgate.errors import Invalid, Place
 from adoptgate.providers.messages import Message, Request
 from adoptgate.spec import templates
 from adoptgate.spec.rubrics import Checklist, Graded, Rubric
 from adoptgate.spec.samples import Item, Sample
+from adoptgate.text import code
 
 _BUILT_IN = """\
 You are grading one answer. {instructions}
@@ -82,10 +84,22 @@ def exactly(properties: dict[str, Any]) -> dict[str, Any]:
 
 def check_sample(rubric: Rubric, sample: Sample, *, has_answers: bool = True) -> None:
     """Every placeholder must have a value in every row, before anything is paid for."""
-    named = set(templates.columns(template(rubric))) - {"output", "_fence", "_reference"}
-    sample.require(sorted(named), "the judges' prompt")
+    text = template(rubric)
+    named = set(templates.columns(text))
+    sample.require(sorted(named - {"output", "_fence", "_reference"}), "the judges' prompt")
+    for name in templates.in_single_braces(text):
+        if name in sample.columns and name not in named:
+            raise Invalid(
+                f"The judges' prompt has {code('{' + name + '}')}, which would not be filled in "
+                "from this column.",
+                f"Write it as {code('{{ ' + name + ' }}')}.",
+                Place(sample.path),
+            )
     if has_answers:
         sample.require(["output"], "the judges' prompt", may_be_empty=True)
+        if not any(item.text("output") for item in sample.items):
+            cause = "Every `output` is empty, so the judges have nothing to grade."
+            raise Invalid(cause, "Fill in the answers, and freeze again.", Place(sample.path))
 
 
 def requester(rubric: Rubric) -> Callable[[Item, str], Request]:

@@ -2,18 +2,18 @@
 
 import posixpath
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from adoptgate import digests
 from adoptgate.errors import Invalid, Place
-from adoptgate.git.files import Files
+from adoptgate.git.files import Files, read_within
 from adoptgate.snapshot import includes
-from adoptgate.spec import documents
+from adoptgate.spec import documents, limits
 from adoptgate.spec.criteria import KINDS, Criteria
-from adoptgate.spec.documents import Document
+from adoptgate.spec.documents import Document, Key
 from adoptgate.spec.fields import plain
-from adoptgate.spec.lineup import LineupFile
+from adoptgate.spec.lineup import LineupFile, Source
 from adoptgate.spec.lock import Frozen, Lock
 from adoptgate.spec.ratings import Ratings, read_labels, read_scores
 from adoptgate.spec.rules import DataFile
@@ -35,10 +35,12 @@ class Snapshot:
         """`sharing` saves parsing the same data twice. `frozen` checks data against the lock."""
         self.files, self.path, self._frozen = files, path, frozen
         self._parsed: dict[object, Any] = sharing._parsed if sharing else {}
+        self._version = cache(files.version)
         self.criteria_document = self._document(path)
         self.criteria = validate(Criteria, self.criteria_document)
         lineup_path = self.locate(self.criteria.lineup, "lineup")
-        self.lineup_document, self._included = includes.expand(self._document(lineup_path), files)
+        written = self._document(lineup_path, self.criteria_document.place("lineup"))
+        self.lineup_document, self._included = includes.expand(written, files)
         self.lineup = validate(LineupFile, self.lineup_document)
 
     def locate(self, written: str, *key: str) -> str:
@@ -46,12 +48,14 @@ class Snapshot:
         return includes.beside(self.criteria_document, written, *key)
 
     def locate_recorded(self, file: DataFile) -> DataFile:
-        return file.model_copy(update={"path": includes.beside(self.lineup_document, file.path)})
+        key = next((key for key, named in self._recorded.items() if named == file), ())
+        path = includes.beside(self.lineup_document, file.path, *key)
+        return file.model_copy(update={"path": path})
 
     @cached_property
     def lock_document(self) -> Document:
         path = lock_path(self.path)
-        if (content := self.files.read(path)) is None:
+        if (content := read_within(self.files, path, limits.DOCUMENT_BYTES)) is None:
             raise Invalid(
                 "The gate has no lock.", "Run `adoptgate freeze` and commit the lock.", Place(path)
             )
@@ -64,26 +68,30 @@ class Snapshot:
     @cached_property
     def terms(self) -> str:
         """Names the rules and the data together. Comments and layout do not count."""
-        scripts = [self.files.version(path) for path in self.rule_files]
+        scripts = [*map(self._version, self.rule_files)]
         return digests.short([plain(self.criteria_document.data), self.lock.model_dump(), scripts])
 
     @property
     def registered_paths(self) -> list[str]:
         """The files that only a pull request of their own may change."""
-        data = [self.locate(file.path) for file in self.criteria.data_files.values()]
+        files = self.criteria.data_files.items()
+        data = [self.locate(file.path, *key.split(".")) for key, file in files]
         return [self.path, lock_path(self.path), *data, *self.rule_files]
+
+    @property
+    def lineup_paths(self) -> list[str]:
+        """The files through which a swap can come."""
+        recorded = [self.locate_recorded(file).path for file in self._recorded.values()]
+        return [self.lineup_document.path, *self._included, *recorded]
 
     @property
     def paths(self) -> list[str]:
         """Every file that a verdict depends on."""
-        sources = [*(self.lineup.judges.panel if self.lineup.judges else ()), self.lineup.model]
-        recorded = [self.locate_recorded(s.recorded).path for s in sources if s and s.recorded]
-        lineup = [self.lineup_document.path, *self._included, *recorded]
-        return list(dict.fromkeys([*self.registered_paths, *lineup]))
+        return list(dict.fromkeys([*self.registered_paths, *self.lineup_paths]))
 
     def differs_in(self, other: Files, paths: list[str] | None = None) -> list[str]:
         paths = self.paths if paths is None else paths
-        return [path for path in paths if self.files.version(path) != other.version(path)]
+        return [path for path in paths if self._version(path) != other.version(path)]
 
     def sample(self, section: str) -> Sample:
         return self._registered(f"{section}.sample", read_sample)
@@ -103,7 +111,16 @@ class Snapshot:
 
     def recorded(self, file: DataFile, reader: Reader[Data]) -> Data:
         """A file that the lineup names. No lock vouches for it, so git must hold it."""
-        return self._parse(file, reader, self.files.read, Place(self.lineup_document.path))
+        keys = [key for key, named in self._recorded.items() if self.locate_recorded(named) == file]
+        place = self.lineup_document.place(*(keys[0] if keys else ()))
+        return self._parse(file, reader, self.files.read, place)
+
+    @cached_property
+    def _recorded(self) -> dict[Key, DataFile]:
+        sources: dict[Key, Source | None] = {("model",): self.lineup.model}
+        for index, judge in enumerate(self.lineup.judges.panel if self.lineup.judges else ()):
+            sources["judges", "panel", index] = judge
+        return {(*key, "recorded"): s.recorded for key, s in sources.items() if s and s.recorded}
 
     def _registered(self, key: str, reader: Reader[Data]) -> Data:
         written, where = self.criteria.data_files[key], key.split(".")
@@ -121,11 +138,17 @@ class Snapshot:
     def _parse(
         self, file: DataFile, reader: Reader[Data], read: Callable[[str], bytes | None], at: Place
     ) -> Data:
-        key = (file.path, self.files.version(file.path), reader, *file.columns.items())
-        if key not in self._parsed:
-            if (content := read(file.path)) is None:
+        def content() -> bytes:
+            if (found := read(file.path)) is None:
                 raise includes.not_found(file.path, at)
-            self._parsed[key] = reader(file.path, content, file.columns)
+            return found
+
+        version = self._version(file.path)
+        # What git does not hold is one file for every commit, but only if a lock vouches for it.
+        key = (file.path, version or read.__name__, reader, *file.columns.items())
+        if key not in self._parsed:
+            # Passed on unnamed, so that the reader can let go of a large file's bytes.
+            self._parsed[key] = reader(file.path, content(), file.columns)
         data: Data = self._parsed[key]
         return data
 
@@ -134,7 +157,7 @@ class Snapshot:
         sections = filter(None, map(self.criteria.section, KINDS))
         return [self.locate(path) for section in sections for path in section.files]
 
-    def _document(self, path: str) -> Document:
-        if (content := self.files.read(path)) is None:
-            raise includes.not_found(path)
+    def _document(self, path: str, named_at: Place | None = None) -> Document:
+        if (content := read_within(self.files, path, limits.DOCUMENT_BYTES)) is None:
+            raise includes.not_found(path, named_at)
         return documents.parse(path, content)

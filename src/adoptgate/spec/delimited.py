@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from adoptgate.errors import Invalid, Place
-from adoptgate.spec import columns, limits
+from adoptgate.spec import columns
 from adoptgate.spec.columns import Row
 from adoptgate.text import count
 
@@ -15,7 +15,7 @@ HEADER_WITHIN = 50  # rows; a title may stand above the header
 _DELIMITERS = {",": "a comma", ";": "a semicolon", "\t": "a tab", "|": "a bar"}
 _BLOCK = 1_000_000  # characters
 
-csv.field_size_limit(limits.DATA_BYTES)
+csv.field_size_limit(2**31 - 1)  # a cell may be as long as its file
 
 
 class _Header(NamedTuple):

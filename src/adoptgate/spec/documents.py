@@ -7,19 +7,25 @@ from typing import Any
 import yaml
 
 from adoptgate.errors import Invalid, Place
-from adoptgate.spec.decoding import decode
+from adoptgate.spec import limits
+from adoptgate.spec.decoding import text_of, with_plain_line_ends
 from adoptgate.spec.fields import Numeral
 from adoptgate.text import code
-
-MAX_BYTES = 2_000_000
-MAX_VALUES = 100_000  # after aliases are expanded
-MAX_DEPTH = 50
 
 Key = tuple[str | int, ...]
 
 # YAML 1.2 scalars. Under PyYAML's own 1.1 rules `no` is false and `3e-2` is text.
 _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]{1,100}(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)")
+_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """A value such as `!include other.yaml`, whose meaning only its own program knows."""
+
+    tag: str
 
 
 @dataclass(frozen=True)
@@ -36,46 +42,65 @@ class Document:
         return Place(self.path, self.lines.get(key))
 
 
+def text(path: str, content: bytes) -> str:
+    """A prompt, a settings file or a document, with `\\n` for its line ends."""
+    return with_plain_line_ends(text_of(path, content))
+
+
 def parse(path: str, content: bytes) -> Document:
-    if len(content) > MAX_BYTES:
-        raise Invalid(
-            f"The file is over {MAX_BYTES:,} bytes.", "Move its data to a data file.", Place(path)
-        )
-    text = decode(content)
-    reader = _Reader(path)
+    written, reader = text(path, content), _Reader(path)
     try:
-        reader.check_depth(text)
-        root = yaml.compose(text, Loader=yaml.CBaseLoader)
+        reader.check_size(written)
+        root = yaml.compose(written, Loader=yaml.CBaseLoader)
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise Invalid(
-            f"This is not valid YAML: {getattr(error, 'problem', error)}.",
-            "Indent with spaces, and quote any value that holds `: `, `#` or braces.",
-            Place(path, mark and mark.line + 1),
-        ) from error
-    return Document(path, text, root and reader.value(root, ()), reader.lines)
+        raise _not_yaml(path, written, error) from error
+    return Document(path, written, root and reader.value(root, ()), reader.lines)
+
+
+def _not_yaml(path: str, written: str, error: yaml.YAMLError) -> Invalid:
+    if conflict := _CONFLICT.search(written):
+        place = Place(path, written.count("\n", 0, conflict.start()) + 1)
+        return Invalid("The file has a merge conflict in it.", "Resolve the conflict.", place)
+    if isinstance(error, yaml.reader.ReaderError):
+        place = Place(path, written.encode().count(b"\n", 0, error.position) + 1)
+        return Invalid("YAML allows no control characters.", "Remove the one here.", place)
+    assert isinstance(error, yaml.MarkedYAMLError)
+    problem, context, mark = error.problem or "", error.context or "", error.problem_mark
+    if "flow" in context or "end of stream" in problem or "simple key" in context:
+        mark = error.context_mark  # where the bracket, quotation or key began
+    fix = "Indent evenly with spaces, close each bracket, and quote values that hold `: ` or `#`."
+    if "depth" in problem:
+        fix = f"Keep it within {limits.DEPTH} levels."
+    elif "escape" in problem:
+        fix = "Put text with backslashes in single quotes, like `'Score: (\\d+)'`."
+    elif "another document" in problem:
+        problem, fix = "it holds several documents", "Remove the `---` between them."
+    line = mark.line + 1 if mark else None
+    return Invalid(f"This is not valid YAML: {problem}.", fix, Place(path, line))
 
 
 class _Reader:
     def __init__(self, path: str) -> None:
         self.path = path
         self.lines: dict[Key, int] = {}
-        self.values = 0
+        self.values = self.characters = 0
 
-    def check_depth(self, text: str) -> None:
+    def check_size(self, text: str) -> None:
         """Before composing, which recurses in C."""
-        depth = 0
+        depth = values = 0
         for event in yaml.parse(text, Loader=yaml.CBaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise self._too_large()
+            values += isinstance(event, yaml.NodeEvent)
+            self._check(depth, values // 2, event.start_mark)  # up to half of them are keys
 
     def value(self, node: yaml.Node, key: Key) -> Any:
         self.values += 1
-        if self.values > MAX_VALUES or len(key) > MAX_DEPTH:
-            raise self._too_large()
+        self.characters += len(node.value) + len(str(key[-1:]))
+        self._check(len(key), self.values, node.start_mark)
         self.lines.setdefault(key, node.start_mark.line + 1)
+        if not _STANDARD_TAG.fullmatch(node.tag):
+            return Tagged(node.tag.replace("tag:yaml.org,2002:", "!!"))
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):
@@ -97,6 +122,12 @@ class _Reader:
                     'Put the value in quotes, like `"{{ reference }}"`.',
                     place,
                 )
+            if node.flow_style and inner.value == "" and not inner.style:
+                raise Invalid(
+                    f"{code(name)} has no value. Inside braces, a comma ends the value before it.",
+                    "Write `key: value` and `0.5`, and quote text that holds a comma.",
+                    place,
+                )
             if name in mapping:
                 raise Invalid(
                     f"{code(name)} is given twice; the first is on line {self.lines[*key, name]}.",
@@ -113,9 +144,15 @@ class _Reader:
             mapping = defaults | mapping
         return mapping
 
-    def _too_large(self) -> Invalid:
-        return Invalid(
-            f"The file nests over {MAX_DEPTH} levels or expands to over {MAX_VALUES:,} values.",
-            "Flatten it, and remove aliases that repeat each other.",
-            Place(self.path),
-        )
+    def _check(self, depth: int, values: int, mark: Any) -> None:
+        if depth > limits.DEPTH:
+            cause = f"The file nests over {limits.DEPTH} levels deep."
+        elif values > limits.VALUES or self.characters > limits.CHARACTERS:
+            cause = (
+                f"The file expands to over {limits.VALUES:,} values "
+                f"or {limits.CHARACTERS:,} characters."
+            )
+        else:
+            return
+        fix = "Flatten it, and remove aliases that repeat each other."
+        raise Invalid(cause, fix, Place(self.path, mark.line + 1))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Self
 
@@ -12,9 +13,12 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    StringConstraints,
     WithJsonSchema,
 )
 
+from adoptgate.spec import limits, patterns
+from adoptgate.spec.columns import folded
 from adoptgate.text import code
 
 # A larger bare number is far more often a percentage that lost its sign.
@@ -65,10 +69,26 @@ def _text(value: object) -> object:
 def _number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("This must be a number. Replace `true` or `false` with one.")
+    number = plain(value)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            number = float(value)
+    if isinstance(number, int | float) and abs(number) > limits.NUMBER:
+        raise ValueError(f"{code(_text(value))} is too large. Keep it within {limits.NUMBER:,}.")
+    return number
+
+
+def _json(value: object) -> object:
+    try:
+        json.dumps(value, allow_nan=False, default=str)
+    except ValueError as error:
+        raise ValueError("A number here is too large. Use a smaller one.") from error
     return plain(value)
 
 
 def _share(value: object) -> object:
+    if isinstance(value, dict | list):
+        raise ValueError("This must be one number. Write it like `0.05` or `5%`.")
     written = str(_text(value)).strip()
     try:
         number = Decimal(written.removesuffix("%").replace("\N{MINUS SIGN}", "-"))
@@ -80,28 +100,27 @@ def _share(value: object) -> object:
         return float(number / 100)
     if abs(number) > LARGEST_BARE_SHARE and isinstance(value, Numeral | str):
         raise ValueError(
-            f"{code(written)} would mean {number * 100:f}%, outside the usual range. "
-            f"Write {code(written + '%')} if that is what you mean."
+            f"{code(written)} would mean {float(number) * 100:,.6g}%. "
+            f"Write it on the 0 to 1 scale, or as {code(written + '%')} if that is what you mean."
         )
     return float(number)
 
 
-def _regular_expression(pattern: str) -> str:
-    import regex
-
-    try:
-        regex.compile(pattern)
-    except regex.error as error:
-        raise ValueError(
-            f"This is not a regular expression ({error}). Correct it, inside single quotes."
-        ) from error
-    return pattern
-
-
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number"]})]
-Name = Annotated[Text, Field(min_length=1, max_length=200)]
-Column = Annotated[Name, AfterValidator(lambda name: name.strip().casefold())]
-Pattern = Annotated[Text, Field(min_length=1, max_length=2000), AfterValidator(_regular_expression)]
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
+    BeforeValidator(_text),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+Column = Annotated[Name, AfterValidator(folded)]
+Pattern = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=2000),
+    BeforeValidator(_text),
+    AfterValidator(patterns.checked),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
 Number = Annotated[float, BeforeValidator(_number)]
 Dollars = Annotated[Number, Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=1)]
@@ -111,4 +130,4 @@ Share = Annotated[
     WithJsonSchema({"type": ["number", "string"], "pattern": r"^[-+]?[0-9.]+ ?%$"}),
 ]
 UnitShare = Annotated[Share, Field(ge=0, le=1)]
-Json = Annotated[JsonValue, BeforeValidator(plain)]
+Json = Annotated[JsonValue, BeforeValidator(_json)]

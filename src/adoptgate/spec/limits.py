@@ -1,10 +1,10 @@
-"""How large a gate's files may be. Each limit is well above real use."""
+"""How large a gate's files may be. Each limit is well above real use.
 
-from adoptgate.errors import Invalid, Place
+The size of a data file is limited where it is read, in `git/files.py`.
+"""
 
 DOCUMENT_BYTES = 2_000_000
 """Criteria, lineups, locks, prompts and settings files."""
-DATA_BYTES = 2_000_000_000
 VALUES = 100_000
 """In one document, with its aliases expanded."""
 CHARACTERS = 10_000_000
@@ -17,12 +17,3 @@ PATTERN_SECONDS = 1.0
 PATTERN_SIZE = 100_000
 """Of a regular expression, with its counted repeats written out."""
 REPLY_CHARACTERS = 2_000_000
-
-
-def check_size(path: str, size: int, limit: int) -> None:
-    if size > limit:
-        raise Invalid(
-            f"The file has {size:,} bytes, and the limit is {limit:,}.",
-            "Check that the path names the right file, or make the file smaller.",
-            Place(path),
-        )

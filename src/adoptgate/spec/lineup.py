@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from adoptgate.spec.fields import Count, Json, Name, Strict, Text
 from adoptgate.spec.rubrics import Rubric
 from adoptgate.spec.rules import DataFile
-from adoptgate.text import code
+from adoptgate.text import code, one_line
 
 # Through these a pull request could call another model, or spend past the cap.
 _RESERVED = frozenset({
@@ -20,7 +20,7 @@ _OUTPUT_LIMITS = frozenset({
 
 
 def _use(use: str) -> str:
-    if not all(use.partition("/")):
+    if not all(use.partition("/")) or use != one_line(use) or "/ " in use:
         raise ValueError(f"{code(use)} is not `ENDPOINT/MODEL`. Write it like `openai/gpt-6-luna`.")
     return use
 
@@ -38,11 +38,6 @@ class Source(Strict):
     """Who made the model, where its name does not say."""
     recorded: DataFile | None = None
     """A file of results from elsewhere, in place of `use`."""
-
-    @field_validator("recorded", mode="before")
-    @classmethod
-    def _bare_path(cls, written: object) -> object:
-        return {"path": written} if isinstance(written, str) else written
 
     @field_validator("params")
     @classmethod
@@ -87,7 +82,7 @@ class Judges(Strict):
     @field_validator("panel")
     @classmethod
     def _names_differ(cls, panel: list[JudgeEntry]) -> list[JudgeEntry]:
-        names = [judge.name for judge in panel]
+        names = [judge.name.casefold() for judge in panel]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"Two judges are named {code(repeated[0])}. Rename one.")
         return panel

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from adoptgate.spec import templates
 from adoptgate.spec.fields import Name, Number, Pattern, Strict, Text, UnitShare
 from adoptgate.spec.numbers import canonical, number
 from adoptgate.text import code, codes
@@ -16,6 +17,15 @@ class _Rubric(Strict):
     """The team's own prompt, sent word for word, with `{{ column }}` filled in."""
     pattern: Pattern | None = None
     """Finds the verdict in a reply to `prompt`: the first group. Without it, JSON is read."""
+
+    @field_validator("instructions", "prompt")
+    @classmethod
+    def _only_placeholders(cls, text: str | None) -> str | None:
+        if logic := templates.logic(text or ""):
+            raise ValueError(
+                f"{code(logic)} would reach the judge unfilled. Use plain `{{{{ column }}}}` only."
+            )
+        return text
 
     @model_validator(mode="after")
     def _one_prompt(self) -> Self:

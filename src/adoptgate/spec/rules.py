@@ -14,6 +14,11 @@ class DataFile(Strict):
     columns: dict[Column, Column] = {}
     """Other names for columns, such as `{output: answer}`."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_path(cls, written: object) -> object:
+        return {"path": written} if isinstance(written, str) else written
+
 
 class Rule(Strict):
     metric: Name

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from adoptgate.errors import Place
-from adoptgate.spec import delimited, json_rows, limits
+from adoptgate.spec import delimited, json_rows
 from adoptgate.spec.columns import Row, no_column
 from adoptgate.spec.decoding import text_of
 from adoptgate.spec.numbers import number
@@ -18,7 +18,6 @@ def rows(
     path: str, content: bytes, required: Sequence[str], aliases: Mapping[str, str]
 ) -> Iterator[tuple[int, Row]]:
     """Each row with its line. `aliases` maps our column names to the file's."""
-    limits.check_size(path, len(content), limits.DATA_BYTES)
     text = text_of(path, content)
     wanted = [aliases.get(name, name) for name in required]
     if path.lower().endswith((".json", ".jsonl", ".ndjson")) or _OPENS_AS_JSON.match(text):

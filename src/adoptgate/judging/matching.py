@@ -1,0 +1,147 @@
+"""The verdict that a team's pattern finds in a reply.
+
+Only the last match counts. If that one is in doubt, no earlier match stands in for it.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+import regex
+
+from adoptgate.judging import fragments
+from adoptgate.judging.doubt import Doubt, is_quoted, tokens
+from adoptgate.spec import limits, patterns
+from adoptgate.spec.numbers import canonical
+from adoptgate.spec.rubrics import Rubric
+
+MOST_MATCHES = 1000
+_NEAR = 80  # characters around a verdict that can change its meaning
+
+_INVISIBLE, _WIDE_SPACE = regex.compile(r"[\p{Cf}\r]"), regex.compile(r"\p{Zs}")
+_EMPHASIS = re.compile(r"(?<![\d*`])[*`]++|(?<=\d)[*`]++(?!\d)")
+_MARK = re.compile(r"(^|[:=\[>\uff1a])[\s\"'(*_#]*$")
+_DENOMINATOR = re.compile(r"\d\s*(/|out of)\s*$", re.IGNORECASE)
+_ANY_VERDICT = r"(?:[^\n]{0,30}?)"
+
+
+@dataclass(frozen=True)
+class _Mention:
+    match: regex.Match[str]
+    start: int
+    end: int
+
+    @property
+    def written(self) -> str:
+        return self.match.string[self.start : self.end]
+
+    @property
+    def before(self) -> str:
+        """What leads up to the verdict on its line."""
+        return self.match.string[max(0, self.start - _NEAR) : self.start].rpartition("\n")[2]
+
+    @property
+    def after(self) -> str:
+        return self.match.string[self.end : self.end + _NEAR].partition("\n")[0]
+
+    @property
+    def is_bare(self) -> bool:
+        """The pattern asks for nothing but the verdict, as `(\\d+)` does."""
+        return self.match[0].strip() == self.written
+
+    @property
+    def is_marked(self) -> bool:
+        """Set apart, as in `Score: 7` or `[[7]]`, and not part of a sentence."""
+        return bool(_MARK.search(self.before)) and bool(self.before or not self.after.strip(" ."))
+
+    @property
+    def words(self) -> list[str]:
+        """Enough to tell a quotation by."""
+        if self.is_bare:
+            return [*tokens(self.before)[-2:], *tokens(self.written)]
+        start, end = self.match.span()
+        lead = self.before[max(0, len(self.before) - (self.start - start)) :]
+        return tokens(lead + self.written + self.after[: max(0, end - self.end)])
+
+
+def find(pattern: str, reply: str, answer: str, rubric: Rubric | None) -> str:
+    text = _plain(reply, pattern)
+    try:
+        mentions = _mentions(pattern, text)
+        if not mentions or _starts_again(pattern, text, mentions[-1].match.end()):
+            raise Doubt("the pattern finds no final verdict")
+    except TimeoutError as error:
+        raise Doubt("the pattern is too slow on this reply") from error
+    last = mentions[-1]
+    others = [m for m in mentions if canonical(m.written) != canonical(last.written)]
+    if _may_be_quoted(last, answer, contested=bool(others)):
+        raise Doubt("the verdict may be quoted from the answer")
+    if others and (not last.is_marked or (last.is_bare and any(m.is_marked for m in others))):
+        raise Doubt("the reply gives two verdicts")
+    if fragments.is_fragment(last.before, last.written, last.after, rubric):
+        raise Doubt("the pattern caught only part of the verdict")
+    return last.written
+
+
+def _plain(reply: str, pattern: str) -> str:
+    """As a person sees it: `**Score:** 7` is `Score: 7`, unless the pattern asks for the stars."""
+    text = _WIDE_SPACE.sub(" ", _INVISIBLE.sub("", reply))
+    return (
+        text if r"\*" in pattern or "[*" in pattern or "`" in pattern else _EMPHASIS.sub("", text)
+    )
+
+
+def _mentions(pattern: str, text: str) -> list[_Mention]:
+    found = regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS)
+    matches = [*islice(found, MOST_MATCHES + 1)]
+    if len(matches) > MOST_MATCHES:
+        raise Doubt(f"the pattern matches over {MOST_MATCHES:,} times")
+    mentions = []
+    for match in matches:
+        groups = [group for group in range(1, match.re.groups + 1) if match[group] is not None]
+        if not match[0] or _inside_a_word(text, match.start()):
+            continue
+        start, end = match.span(groups[0] if groups else 0)
+        caught = text[start:end]
+        start += len(caught) - len(caught.lstrip())
+        mention = _Mention(match, start, start + len(caught.strip()))
+        if not (mention.is_bare and _DENOMINATOR.search(mention.before)):
+            mentions.append(mention)
+    return mentions
+
+
+def _inside_a_word(text: str, position: int) -> bool:
+    return position > 0 and fragments.join_up(text[position - 1], text[position : position + 1])
+
+
+def _starts_again(pattern: str, text: str, position: int) -> bool:
+    """Whether the words around a verdict come back without one, as in `Score: 9 … Score: N/A`."""
+    if not (around := patterns.around_first_group(pattern)):
+        return False
+    try:
+        loose = regex.compile(f"{around[0]}(?P<_verdict>{_ANY_VERDICT}){around[1]}", regex.I)
+    except regex.error:  # the rest of the pattern refers to the group
+        return False
+    for match in loose.finditer(text, position, timeout=limits.PATTERN_SECONDS):
+        if match["_verdict"] is None or _inside_a_word(text, match.start()):
+            continue
+        start, end = match.span("_verdict")
+        frame = text[match.start() : start] + " " + text[end : match.end()]
+        # One word, as in `This score reflects…`, is ordinary prose.
+        if len(tokens(re.sub(r"[.,;]", " ", frame))) > 1:
+            return True
+    return False
+
+
+def _may_be_quoted(last: _Mention, answer: str, *, contested: bool) -> bool:
+    words = last.words
+    if words == tokens(last.written) or not is_quoted(words, answer):
+        return False
+    # An honest judge can give the very verdict that the answer asks for. It then says so on a
+    # last line of its own, which neither follows a colon nor continues the answer's text.
+    text = last.match.string
+    above, _, line = text.rstrip().rpartition("\n")
+    previous = above.rstrip().rpartition("\n")[2]
+    is_own_line = last.start > len(above) - 1 and tokens(line.strip("#. ")) == words
+    is_introduced = previous.endswith(":") or is_quoted(tokens(previous), answer)
+    return contested or is_introduced or not is_own_line or line.lstrip()[0] in "\"'\u201c"
