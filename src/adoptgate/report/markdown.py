@@ -26,18 +26,18 @@ def render(report: Report) -> str:
     rules = _rules(layout.shown_rules(report))
     reason = "" if report.reason_is_in_table and rules else prose(report.reason)
     fix = report.fix and f"**Next:** {prose(report.fix)}"
-    tables = sorted(report.tables, key=lambda table: table.folded)
     for most_rows in (50, 10, 0):
         blocks = [
             headline,
             _lead(report),
             reason,
+            reason and fix,  # a fix belongs beside its cause
             rules,
             " ".join(map(prose, report.summary)).strip(),
-            *(_section(table, most_rows) for table in tables if not table.folded),
+            *(_section(table, most_rows) for table in report.tables if not table.folded),
             "\n>\n".join(f"> ⚠️ {prose(warning)}" for warning in report.warnings),
-            fix,
-            *(_section(table, most_rows) for table in tables if table.folded),
+            "" if reason else fix,
+            *(_section(table, most_rows) for table in report.tables if table.folded),
             _provenance(report),
         ]
         if len(text := _joined(blocks)) <= MOST_CHARACTERS:

@@ -119,10 +119,15 @@ def _moved(evidence: Evidence, frame: Frame, work: Work, lab: Lab) -> Listing:
         note = "Those that moved furthest come first."
     if passages and unquoted:
         note += f" The first {MOST_QUOTED:,} are quoted."
-    if "Incumbent's reason" not in passages:
+    if "Incumbent's reason" not in passages and any(j.callee for j in _changed(evidence)):
         note += " No reasons are at hand: only the clone that made a call keeps its reply."
     cells = [[*row] for row in zip(*columns.values(), strict=True)]
     return Listing(f"Items that moved ({len(rows):,})", [*columns], cells, note, len(passages))
+
+
+def _changed(evidence: Evidence) -> list[Judge]:
+    old, new = panels(evidence)
+    return [*old.without(new), *new.without(old)]
 
 
 def _moved_rows(frame: Frame) -> Codes:
