@@ -46,11 +46,11 @@ def _shifts(scored: Frame, section: JudgeSwap) -> Iterator[Bars]:
     if "system" not in scored.slices:
         return
     shifts = [
-        (name, round(float((part["after"] - part["before"]).mean()), 9) + 0.0)
+        (name, round(float((part["after"] - part["before"]).mean()), 9))
         for name, part in scored.split("system")
     ]
     bars = [
-        Bar(name, shift, f"{shift:+.3f}")
+        Bar(name, shift, f"{shift:+z.3f}")
         for name, shift in sorted(shifts, key=lambda found: -abs(found[1]))
     ]
     limits = [
@@ -105,7 +105,7 @@ def _moved(evidence: Evidence, frame: Frame, work: Work, lab: Lab) -> Listing:
         "Pass line": [_DIRECTIONS.get(int(crossed[row]), "") for row in rows],
         "Incumbent": [f"{before[row]:.3f}" for row in rows],
         "Candidate": [f"{after[row]:.3f}" for row in rows],
-        "Shift": [f"{after[row] - before[row]:+.3f}" for row in rows],
+        "Shift": [f"{after[row] - before[row]:+z.3f}" for row in rows],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     by_id = {item.id: item for item in work.order}
