@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from adoptgate.decide import rules
-from adoptgate.spec.criteria import KINDS, Criteria
+from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.lock import Lock
 from adoptgate.spec.rules import Rule
 
@@ -17,6 +17,7 @@ _LOOSER_WHEN_HIGHER = (
     "valid_days",
 )
 _LOOSER_WHEN_LOWER = ("min_human_agreement", "decisions")
+_RULE_PREFIXES = {"judge_swap": "", "model_swap": "Model swap: ", "calibration": "Calibration: "}
 
 
 class Amendment(NamedTuple):
@@ -44,9 +45,8 @@ def between(old: Criteria, old_lock: Lock, new: Criteria, new_lock: Lock) -> lis
 
 
 def _rules(old: Criteria, new: Criteria) -> Iterator[Amendment]:
-    for kind in KINDS:
-        before, after = (s.rules if (s := side.section(kind)) else [] for side in (old, new))
-        prefix = "Model swap: " if kind == "model_swap" else ""
+    for kind, prefix in _RULE_PREFIXES.items():
+        before, after = (s.rules if (s := getattr(side, kind)) else [] for side in (old, new))
         for title in dict.fromkeys(map(rules.title, [*before, *after])):
             for was, now in zip_longest(_only(before, after, title), _only(after, before, title)):
                 what = prefix + title.replace("`", "")

@@ -22,7 +22,12 @@ class Lookout:
         self._evidence, self._section = evidence, section
         by_id = {item.id: item for item in evidence.items}
         self.order = [by_id[i] for i in items.seeded_order(evidence.record.trial.sample, by_id)]
-        self._watch = Watch(section.rules, len(self.order), section.stop_early.risk)
+        kind = SWAP_KINDS[evidence.record.trial.kind]
+        rules = [  # the watch passes over an advisory rule
+            r if kind.is_on_every_item(section, r) else r.model_copy(update={"advisory": True})
+            for r in section.rules
+        ]
+        self._watch = Watch(rules, len(self.order), section.stop_early.risk)
         self._finished, self._seen, self._ahead = 0, 0, FIRST_BATCH
         self._stop: Stop | None = None
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from adoptgate import digests
 from adoptgate.gate import amendments, exemptions
+from adoptgate.git.files import Committed
 from adoptgate.ledger import entries, reuse, sides
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import SUPERSEDED, Entry, Side
@@ -16,6 +17,7 @@ from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.lock import Lock
 from adoptgate.spec.rules import SwapSection
 from adoptgate.spec.validation import validate
+from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code, count
 from adoptgate.trial import evidence, items
 from adoptgate.trial.items import StoredItem
@@ -155,6 +157,10 @@ class Precedents:
         if entry.state != "reject":  # raising `max_missing` is how an unfinished trial gets done
             today = self._section(self._base.criteria)
             section = section.model_copy(update={"max_missing": today.max_missing})
+        assert isinstance(self._base.files, Committed)
+        then = Committed(self._base.files.repository, entry.base)
+        if self._base.differs_in(then, [*map(self._base.locate, section.files)]):
+            section = SWAP_KINDS[self._trial.kind].as_of(section, entry.base)
         ids = sorted(set(self._overlaps[entry.sample].ids.values()))
         return EarlierRules(
             trial=entry.trial,

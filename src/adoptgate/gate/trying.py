@@ -138,6 +138,7 @@ class Trying:
             repository=self._host.repository,
             env=self._host.env,
             from_fork=swap.proposal.from_fork,
+            log=self._host.log,
         )
         work = kind.work(setting)
         standing = self._standing(work)
