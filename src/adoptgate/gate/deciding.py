@@ -96,13 +96,17 @@ def _too_many_missing(frame: Frame, section: SwapSection) -> Ruling | None:
 def _as_estimates(results: Sequence[RuleResult], stop: Stop) -> Iterator[RuleResult]:
     for index, result in enumerate(results):
         failed = index == stop.rule
-        detail = f"estimate from the first {stop.after:,}"
+        worst = f"worst: {code(result.slices[0].name)}; " if result.slices else ""
+        shown = {"detail": f"{worst}estimate from the first {stop.after:,}"}
+        if failed:  # an interval for a fixed size does not hold at a stop that these data chose
+            result = result.model_copy(update={"interval": None, "bounds": None})
+            shown["interval"] = ""
         yield result.model_copy(
             update={
                 "status": "fail" if failed else "undecided",
                 "why": "" if failed else "the trial stopped early",
                 "estimated_from": result.estimated_from or stop.after,
-                "shown": result.shown.model_copy(update={"detail": detail}),
+                "shown": result.shown.model_copy(update=shown),
             }
         )
 
@@ -139,12 +143,11 @@ def _by_the_rules(
     binding = [result for result in results if result.binding]
     if missed := [result for result in binding if result.status == "fail"]:
         first, size = missed[0], len(evidence.items)
-        found = f"{first.shown.value} against a limit of {first.shown.limit}"
-        if first.shown.detail:
-            found += f" ({first.shown.detail})"
-        early_note = f", which shows that it fails on all {size:,} items" if stop else ""
-        earlier = ", an earlier rule that still binds" if first.inherited_from else ""
-        more = f", and {count(len(missed) - 1, 'more rule')} missed" if len(missed) > 1 else ""
+        detail = f" ({first.shown.detail})" if first.shown.detail else ""
+        found = f"{first.shown.value}{detail}, and must be {first.shown.limit}"
+        early_note = f", enough to show that all {size:,} items together miss it" if stop else ""
+        earlier = " by an earlier rule that still binds" if first.inherited_from else ""
+        more = f"; {count(len(missed) - 1, 'more rule')} missed too" if len(missed) > 1 else ""
         return Ruling(
             verdict="reject",
             reason=f"{code(first.metric)} is {found}{earlier}{early_note}{more}.",

@@ -34,9 +34,8 @@ def retry(trial: str) -> str:
 
 def way_forward(trial: str) -> str:
     return (
-        "Propose another candidate, or freeze a fresh sample. Running again or loosening the rules "
-        f"changes nothing. If a rule was a mistake, first merge {code(retry(trial))} "
-        "under `exceptions`."
+        "Propose another candidate. Re-running or loosening a rule does not lift this; if a rule "
+        f"was a mistake, first merge {code(retry(trial))} under `exceptions`."
     )
 
 

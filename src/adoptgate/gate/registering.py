@@ -57,6 +57,8 @@ def register(host: Host, proposal: Proposal, head: Snapshot) -> Outcome:
 
 def amend(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> Outcome:
     warnings = reviewing.review(host, head)
+    if head.lock.baseline_judges != _lock(base).baseline_judges:
+        service.fetch_history(host, proposal, proposal.base)  # earlier locks have ties too
     reviewing.check_ties(head, base)
     relied_on = _check_moves(host, proposal, base, head)
     changes = amendments.between(base.criteria, _lock(base), head.criteria, head.lock)

@@ -73,9 +73,9 @@ def _coverage(evidence: Evidence, decision: Decision) -> Iterator[str]:
         begun = Counter(m.series for m in evidence.measurements if not m.repeat)
         unasked = total - min(begun.values())
         yield (
-            f"Stopped after {after:,} of {total:,} items, with a risk of "
-            f"{section.stop_early.risk * 100:g}% that the whole sample would have passed. "
-            f"That saved the calls for {count(unasked, 'item')} ({unasked / total:.0%}). "
+            f"Stopped after {after:,} of {total:,} items. A swap that would pass on the whole "
+            f"sample is stopped at most {section.stop_early.risk * 100:g}% of the time. "
+            f"Stopping saved the calls for {count(unasked, 'item')} ({unasked / total:.0%}). "
             f"Every figure here is from those {after:,} items only."
         )
     elif 0 < decision.scored < total:

@@ -53,10 +53,14 @@ class History:
     """False where a shallow clone hides the beginning."""
 
 
-def history_at(host: Host, proposal: Proposal, commit: str) -> History:
+def fetch_history(host: Host, proposal: Proposal, commit: str) -> None:
     if proposal.sync:
         with suppress(GitFailed):  # what is at hand serves, and says that it is not whole
             host.repository.deepen(commit)
+
+
+def history_at(host: Host, proposal: Proposal, commit: str) -> History:
+    fetch_history(host, proposal, commit)
     return history(host.repository, proposal.gate, commit)
 
 

@@ -196,7 +196,9 @@ class Trying:
 
         section = self._criteria.section(self._trial.kind)
         watched = section and section.stop_early and any(isinstance(j, Call) for j in work.jobs)
-        lookout = Lookout(evidence, section) if section and watched else None
+        lookout = (
+            Lookout(evidence, section) if section and watched and not pending.resumes else None
+        )
         halt = work.measure(
             table,
             self._lab,

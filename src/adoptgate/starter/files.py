@@ -9,12 +9,10 @@ from typing import Literal
 import jinja2
 
 from adoptgate import __version__
-from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.errors import Invalid
-from adoptgate.spec import schemas
 from adoptgate.spec.endpoints import BUILT_IN
 from adoptgate.spec.samples import Sample
-from adoptgate.starter import examples
+from adoptgate.starter import examples, schemas
 from adoptgate.text import code, codes
 
 ACTION = f"adoptgate/adoptgate@v{__version__}"
@@ -70,7 +68,7 @@ def render(choices: Choices) -> dict[str, str]:
 
 def editor_schemas(gate: str) -> dict[str, str]:
     folder = posixpath.join(posixpath.dirname(gate), "schemas")
-    generated = schemas.generate(METRICS)
+    generated = schemas.generate()
     return {f"{folder}/{name}": text for name, text in generated.items() if "lock" not in name}
 
 

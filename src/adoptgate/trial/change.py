@@ -49,9 +49,10 @@ def _step(before: Judge | Model | None, after: Judge | Model | None) -> str:
         return f"{code(only and only.source)} {'added' if after else 'removed'}"
     old, new = _settings(before), _settings(after)
     changed = ", ".join(word for key, word in _SETTINGS.items() if old.get(key) != new.get(key))
-    if before.source == after.source:
-        return f"{code(after.source)}, new {changed or 'results'}"
-    return f"{code(before.source)} → {code(after.source)}" + (changed and f", new {changed}")
+    was, now = (member.source.removeprefix("recorded in ") for member in (before, after))
+    if was == now:
+        return f"{code(now)}, new {changed or 'results'}"
+    return f"{code(was)} → {code(now)}" + (changed and f", new {changed}")
 
 
 def _settings(member: Member) -> dict[str, object]:
