@@ -1,5 +1,6 @@
 """The `adoptgate` command. Each subcommand is the `command` of the module with its name."""
 
+import gc
 import importlib
 import io
 import pkgutil
@@ -47,6 +48,7 @@ def main() -> None:
     Example:
       adoptgate demo
     """
+    gc.set_threshold(50_000)  # a run makes many small objects and few cycles
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

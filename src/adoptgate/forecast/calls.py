@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from adoptgate.measure import agenda
 from adoptgate.measure.jobs import Call, Computation
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements
@@ -34,20 +35,16 @@ class Bill(Strict):
 
 def by_model(work: Work, table: Measurements, lab: Lab) -> dict[str, Bill]:
     jobs = [*work.jobs, *work.optional_jobs]
-    wanted = {job: {item.id for item in work.order if _lacks(job, item, table)} for job in jobs}
-    for job in jobs:  # the ledger keeps no text, so an answer is asked again to be scored again
-        for need in job.needs:
-            wanted[need] = wanted.get(need, set()) | wanted[job]
+    due: dict[Call, list[Item]] = {}
+    for item in work.order:
+        # The ledger keeps no text, so an answer may be asked for again, to be scored again.
+        for job in dict.fromkeys(agenda.with_needs(agenda.wanted(jobs, item, table))):
+            if isinstance(job, Call):
+                due.setdefault(job, []).append(item)
     bills: dict[str, Bill] = {}
-    for job, ids in wanted.items():
-        if isinstance(job, Call) and ids:
-            bill = _bill(job, [item for item in work.order if item.id in ids], table, lab)
-            bills[job.callee.use] = bills.get(job.callee.use, Bill()) + bill
+    for job, items in due.items():
+        bills[job.callee.use] = bills.get(job.callee.use, Bill()) + _bill(job, items, table, lab)
     return bills
-
-
-def _lacks(job: Call | Computation, item: Item, table: Measurements) -> bool:
-    return (job.only is None or item.id in job.only) and not table.result(job.series, item.id)
 
 
 def _bill(job: Call, items: Sequence[Item], table: Measurements, lab: Lab) -> Bill:

@@ -46,11 +46,15 @@ def between(old: Criteria, old_lock: Lock, new: Criteria, new_lock: Lock) -> lis
 
 def _rules(old: Criteria, new: Criteria) -> Iterator[Amendment]:
     for kind, prefix in _RULE_PREFIXES.items():
-        before, after = (s.rules if (s := getattr(side, kind)) else [] for side in (old, new))
+        before, after = (_rules_of(side, kind) for side in (old, new))
         for title in dict.fromkeys(map(rules.title, [*before, *after])):
             for was, now in zip_longest(_only(before, after, title), _only(after, before, title)):
                 what = prefix + title.replace("`", "")
                 yield Amendment(what, _stated(was), _stated(now), _direction(was, now))
+
+
+def _rules_of(criteria: Criteria, section: str) -> list[Rule]:
+    return getattr(getattr(criteria, section), "rules", [])
 
 
 def _only(these: Sequence[Rule], others: Sequence[Rule], title: str) -> list[Rule]:

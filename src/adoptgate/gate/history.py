@@ -139,7 +139,7 @@ def _labels(
             commit=first.since,
             date=_date(repository, first.since),
             shift=shifts[-1] if shifts else None,
-            admitted=spell.admitted and spell.admitted.replace("`", ""),
+            admitted=spell.admitted.reason.replace("`", "") if spell.admitted else None,
         )
 
 

@@ -1,13 +1,12 @@
 """A trial's standing: what earlier trials on the same items mean for this one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from adoptgate import digests
 from adoptgate.gate import amendments, exemptions
 from adoptgate.git.files import Committed
-from adoptgate.ledger import entries, reuse, sides
+from adoptgate.ledger import entries, overlap, reuse, sides
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import SUPERSEDED, Entry, Side
 from adoptgate.measurements import Measurements, Series
@@ -19,16 +18,9 @@ from adoptgate.spec.rules import SwapSection
 from adoptgate.spec.validation import validate
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code, count
-from adoptgate.trial import evidence, items
+from adoptgate.trial import evidence
 from adoptgate.trial.items import StoredItem
 from adoptgate.trial.record import Attempt, EarlierRules, Ruling, Standing, Trial
-
-
-@dataclass(frozen=True)
-class _Overlap:
-    ids: dict[str, str]
-    """Today's id for each of the earlier sample's items that is still there."""
-    dropped: int
 
 
 class Precedents:
@@ -45,6 +37,14 @@ class Precedents:
         self._incumbent = sides.side(trial.incumbent, trial.kind)
         self._candidate = sides.side(trial.candidate, trial.kind)
         self._terms: dict[str, tuple[Criteria, Lock]] = {}
+        runs = [
+            entry
+            for entry in ledger.of(trial.gate)
+            if entry.kind == trial.kind and entry.measured and entry.state != SUPERSEDED
+        ]
+        self._overlaps = overlap.by_sample(ledger, runs, trial.sample, now)
+        self._runs = [entry for entry in runs if entry.sample in self._overlaps]
+        """Those that measured any of today's items, oldest first."""
 
     def standing(self) -> Standing:
         lifted = [exemptions.retry_of(self._base.criteria, e.trial) for e in self._runs if e.missed]
@@ -65,26 +65,6 @@ class Precedents:
             exceptions=[*dict.fromkeys(filter(None, lifted))],
             ruling=self._rejection() or self._exhaustion(),
         )
-
-    @cached_property
-    def _runs(self) -> list[Entry]:
-        """Those of this gate that measured any of today's items, oldest first."""
-        trial = self._trial
-        runs = [
-            entry
-            for entry in self._ledger.entries
-            if (entry.gate, entry.kind) == (trial.gate, trial.kind)
-            and entry.measured
-            and entry.state != SUPERSEDED
-        ]
-        elsewhere = {entry.sample: entry for entry in runs if entry.sample != trial.sample}
-        self._ledger.prefetch((entry, evidence.ITEMS) for entry in elsewhere.values())
-        self._overlaps = {trial.sample: _Overlap({item.id: item.id for item in self._now}, 0)}
-        for sample, entry in elsewhere.items():
-            then = items.parse(self._ledger.read(entry, evidence.ITEMS))
-            if ids := items.shared(then, self._now):
-                self._overlaps[sample] = _Overlap(ids, len(then) - len(ids))
-        return [entry for entry in runs if entry.sample in self._overlaps]
 
     @cached_property
     def _attempts(self) -> list[Entry]:

@@ -8,7 +8,7 @@ from adoptgate.gate import deciding, exemptions, reporting
 from adoptgate.gate.deciding import Decision
 from adoptgate.gate.proposal import Outcome
 from adoptgate.host import Host
-from adoptgate.ledger import entries, reuse, sides
+from adoptgate.ledger import entries, overlap, reuse, sides
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
 from adoptgate.measure.lab import Lab
@@ -42,14 +42,14 @@ class Recorder:
         else:
             repeated = any(_says_the_same(entry, earlier) for earlier in self.ledger.entries)
             is_news = entry.state == "waived" and not repeated
-        return outcome if not is_news or self._write(entry, _files(outcome)) else None
+        return outcome if not is_news or self._write(entry, _files(evidence, outcome)) else None
 
     def open(self, evidence: Evidence) -> bool:
-        return self._write(self._entry(evidence, OPENED), evidence.files())
+        return self._write(self._entry(evidence, OPENED), _files(evidence))
 
     def checkpoint(self, evidence: Evidence) -> None:
         with suppress(Incomplete):  # the journal has it all, and the next save may get through
-            self.ledger.write(self._entry(evidence, OPENED), evidence.files())
+            self.ledger.write(self._entry(evidence, OPENED), _files(evidence))
 
     def close(
         self, gather: Callable[[], Evidence], work: Work, resumes: Entry | None
@@ -63,14 +63,14 @@ class Recorder:
             try:
                 if overtaken:
                     if work.costs_anything:
-                        self.ledger.write(self._entry(evidence, SUPERSEDED), outcome.evidence)
+                        self.ledger.write(self._entry(evidence, SUPERSEDED), _files(evidence))
                     return None
-                if self._write(entry, _files(outcome)):
+                if self._write(entry, _files(evidence, outcome)):
                     return outcome
             except Incomplete as problem:
                 if overtaken or not work.costs_anything:
                     raise
-                self.ledger.write(entry, _files(outcome), push=False)
+                self.ledger.write(entry, _files(evidence, outcome), push=False)
                 return _unrecorded(outcome, problem)
 
     def _write(self, entry: Entry, files: Mapping[str, bytes]) -> bool:
@@ -129,8 +129,13 @@ class Recorder:
         )
 
 
-def _files(outcome: Outcome) -> Mapping[str, bytes]:
-    return {**outcome.evidence, **folder.for_the_record(outcome.report)}
+def _files(evidence: Evidence, outcome: Outcome | None = None) -> Mapping[str, bytes]:
+    files = (
+        {**outcome.evidence, **folder.for_the_record(outcome.report)}
+        if outcome
+        else evidence.files()
+    )
+    return files | {overlap.KEYS: overlap.keys(evidence.items)}
 
 
 def _says_the_same(one: Entry, other: Entry) -> bool:

@@ -35,14 +35,10 @@ def _release(host: Host, proposal: Proposal) -> GateReport:
     spells = service.spells(past, ours)
     if admitted := spells[-1].admitted:
         return GateReport(
-            verdict="adopt"
-            if "adopted" in admitted
-            else "waived"
-            if "waived" in admitted
-            else "no-swap",
+            verdict=admitted.verdict,
             headline="Cleared for release",
             tone="good",
-            reason=f"The lineup at {code(commit[:7])} may be released: {admitted}.",
+            reason=f"The lineup at {code(commit[:7])} may be released: {admitted.reason}.",
             title=snapshot.criteria.title,
             gate=gate,
         )

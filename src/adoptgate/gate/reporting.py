@@ -99,8 +99,10 @@ def _circumstances(evidence: Evidence) -> Iterator[str]:
         before = f", after {dollars(run.spent_before)} in earlier runs" if run.spent_before else ""
         amount = "an unknown amount" if run.spend.usd is None else dollars(run.spend.usd)
         yield f"Spent {amount}{of_budget} on {count(run.spend.calls, 'call')}{before}."
-    else:
+    elif not run.spend.unconfirmed_usd:
         yield "No calls were made."
+    if run.spend.unconfirmed_usd:
+        yield f"Calls whose outcome is unknown may add up to {dollars(run.spend.unconfirmed_usd)}."
 
 
 def _amended(standing: Standing) -> Iterator[str]:

@@ -15,7 +15,8 @@ from adoptgate.ledger.entries import Entry
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.resolved import Lineup
 from adoptgate.snapshot.snapshot import Snapshot
-from adoptgate.trial.record import swapped_parts
+from adoptgate.text import code
+from adoptgate.trial.record import Ruling, swapped_parts
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Spell:
 
     states: list[State]
     identities: set[str] = field(default_factory=set)
-    admitted: str | None = None
+    admitted: Ruling | None = None
     """How it earned its place, if it did."""
 
 
@@ -98,7 +99,7 @@ def spells(past: History, ledger: Sequence[Entry]) -> list[Spell]:
         if (spell is found[0] and past.whole) or any(
             entry.candidate.lineup in spell.identities for entry in registration
         ):
-            spell.admitted = "it is the first one registered"
+            spell.admitted = Ruling(verdict="no-swap", reason="it is the first one registered")
         for entry in greens:
             # An adoption counts only under rules that were merged, and against a sound incumbent.
             sound = entry.incumbent.lineup in admitted or (
@@ -109,13 +110,19 @@ def spells(past: History, ledger: Sequence[Entry]) -> list[Spell]:
                 and entry.candidate.lineup in spell.identities
                 and entry.terms in registered_terms
             ):
-                verb = "adopted" if entry.state == "adopt" else "waived, not measured,"
-                spell.admitted = f"it was {verb} in trial `{entry.trial[:7]}`"
+                spell.admitted = _admission(entry)
         if not spell.admitted and spell.identities & admitted:
-            spell.admitted = "it was in service before"
+            spell.admitted = Ruling(verdict="waived", reason="it was in service before")
         if spell.admitted:
             admitted |= spell.identities
     return found
+
+
+def _admission(entry: Entry) -> Ruling:
+    trial = code(entry.trial[:7])
+    if entry.state == "adopt":
+        return Ruling(verdict="adopt", reason=f"it was adopted in trial {trial}")
+    return Ruling(verdict="waived", reason=f"it was waived, not measured, in trial {trial}")
 
 
 def _greens(ledger: Sequence[Entry]) -> Iterator[Entry]:

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from adoptgate import digests
 from adoptgate.snapshot.resolved import Lineup, Member, Model, Panel
 from adoptgate.spec.criteria import KINDS, Exemption, Kind
@@ -53,6 +55,8 @@ class Spend(Strict):
     calls: int = 0
     usd: float | None = 0
     """None is unknown."""
+    unconfirmed_usd: float = Field(0, exclude_if=lambda usd: not usd)
+    """The most that attempts whose cost never became known may have added."""
 
 
 class Ruling(Strict):
