@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 
 from adoptgate.stats import bootstrap
-from adoptgate.stats.arrays import TOLERANCE, Codes, Floats, Interval
+from adoptgate.stats.arrays import TOLERANCE, Codes, Floats, Interval, Mask
+from adoptgate.stats.means import clopper_pearson
 
 TAIL = 0.025
 FEWEST_TASKS_FOR_AN_INTERVAL = 10
@@ -28,12 +29,12 @@ def levels(scores: Floats, weights: Floats) -> Floats:
     return np.asarray(found - found @ heard / max(heard.sum(), TOLERANCE))
 
 
-def are_linked(present: Floats) -> bool:
+def are_linked(present: Mask) -> bool:
     """Whether shared columns join up all the rows that have any, so that levels can be matched."""
-    present = present[present.any(axis=1)].astype(np.float64)
-    meets = present @ present.T > 0
-    reached = np.arange(len(present)) == 0
-    for _ in range(len(present)):
+    rows = present[present.any(axis=1)].astype(np.float64)
+    meets = rows @ rows.T > 0
+    reached = np.arange(len(rows)) == 0
+    for _ in rows:
         reached = meets[reached].any(axis=0)
     return bool(reached.all())
 
@@ -79,7 +80,10 @@ class Ranking:
         values = values - np.average(values, weights=weights) + self.scores[system]
         columns, tasks = np.array([weights * values, weights]), np.arange(len(values))
         low, high = bootstrap.interval(lambda m: m[0] / m[1], columns, tasks, TAIL, seed, (0, 1))
-        return low, high
+        # On this share of tasks it could score anything, and the sample would have shown none.
+        score, unseen = float(self.scores[system]), clopper_pearson(0, len(values), TAIL)[1]
+        low, high = min(low, score * (1 - unseen)), max(high, score + (1 - score) * unseen)
+        return max(0.0, low), min(1.0, high)
 
     def is_ahead(self, one: int, other: int) -> bool:
         """By more than swapping the two systems' scores, task by task, would give.

@@ -1,0 +1,1 @@
+"""The first round: shortlists, rankings without labels, and fresh cases."""

@@ -1,0 +1,57 @@
+"""Files that are named on the command line. None is ever overwritten."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from adoptgate.errors import Invalid
+from adoptgate.text import code
+
+
+def read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: Path, error: Exception) -> Invalid:
+    why = getattr(error, "strerror", None) or error
+    return Invalid(f"{code(path)} cannot be read: {why}.", "Check the path and the file.")
+
+
+def check_new(*paths: Path) -> None:
+    """Call before anything is paid for."""
+    for path in paths:
+        if os.path.lexists(path):
+            raise Invalid(
+                f"{code(path)} already exists, and is never overwritten.",
+                "Name another file, or move that one away.",
+            )
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise Invalid(
+                f"{code(path)} cannot be written.", "Name a folder that can be written to."
+            )
+
+
+def create(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(text)
+    except OSError as error:
+        raise Invalid(
+            f"{code(path)} cannot be written: {error.strerror}.", "Name another file."
+        ) from error
+
+
+def json_lines(rows: Iterable[Mapping[str, object]]) -> str:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def typed(path: Path) -> str:
+    """The path as one would type it in a shell, in the current folder."""
+    return shlex.quote(Path(os.path.relpath(path)).as_posix())

@@ -1,0 +1,1 @@
+"""`rank`: systems in order, by a panel that audits itself. It decides nothing."""
