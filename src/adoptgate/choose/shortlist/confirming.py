@@ -1,0 +1,48 @@
+"""The steps that confirm a shortlist's winner on items that it has not seen."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from adoptgate.choose import files, parts
+from adoptgate.choose.shortlist.entrants import Entrant
+from adoptgate.errors import Invalid
+from adoptgate.git.files import WorkTree
+from adoptgate.spec.samples import read_sample
+from adoptgate.trial import items
+
+Step = tuple[str, str]
+"""What to do, and the command for it if there is one."""
+
+
+def steps(winner: Entrant, root: Path, base_ref: str, criteria: Path | None) -> list[Step]:
+    base, kind = winner.swap.base, winner.trial.kind
+    option = f" --criteria {files.typed(criteria)}" if criteria else ""
+    unseen = _unseen_sample(winner, root)
+    gather = ("Gather, or generate, a sample that shares no item with this one", "")
+    lineup = root / base.lineup_document.path
+    return [
+        *([] if unseen else [gather]),
+        (f"In the criteria, set {kind}.sample.path to {unseen or 'that sample'}", ""),
+        ("Freeze it, and merge that alone", f"adoptgate freeze{option}"),
+        (
+            "On a new branch, commit the swap",
+            f"cp {files.typed(winner.file)} {files.typed(lineup)}",
+        ),
+        ("Open its pull request, or run", f"adoptgate run --base {shlex.quote(base_ref)}{option}"),
+    ]
+
+
+def _unseen_sample(winner: Entrant, root: Path) -> str | None:
+    """The confirming part that `split` wrote, as the criteria would name it, if it is unseen."""
+    base, kind = winner.swap.base, winner.trial.kind
+    screening = base.criteria.data_files[f"{kind}.sample"]
+    if (written := parts.confirming_part(screening.path)) is None:
+        return None
+    path = base.locate(written)
+    with suppress(Invalid):
+        content = base.files.read(path) or WorkTree(root).read(path) or b""
+        seen, other = base.sample(kind), read_sample(path, content, screening.columns)
+        if not items.shared(items.store(seen, ()), items.store(other, ())):
+            return written
+    return None

@@ -1,0 +1,133 @@
+"""A shortlist's trials, worded as one report."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from adoptgate.choose.shortlist import tables
+from adoptgate.choose.shortlist.comparing import Shortlist
+from adoptgate.choose.shortlist.confirming import Step
+from adoptgate.choose.shortlist.entrants import Entrant
+from adoptgate.choose.shortlist.tables import Candidate
+from adoptgate.decide import rules
+from adoptgate.report.model import TONES, GateReport, Report
+from adoptgate.text import code, count, dollars
+from adoptgate.trial.change import describe
+from adoptgate.trial.record import Spend
+from adoptgate.verdicts import EXIT_CODES, Verdict
+
+
+class ShortlistReport(Report):
+    candidates: list[Candidate]
+    """Best first."""
+    winner: str | None
+    """The file of the best candidate that met every rule."""
+    exit_code: int
+
+
+def report(shortlist: Shortlist, confirm: Callable[[Entrant], Sequence[Step]]) -> ShortlistReport:
+    found = [outcome.report for outcome in shortlist.outcomes]
+    ranked = sorted(
+        zip(shortlist.entrants, found, strict=True), key=lambda pair: _merit(shortlist, pair[1])
+    )
+    rows = [_candidate(*pair) for pair in ranked]
+    passed = [row for row in rows if row.verdict == "adopt"]
+    unfinished = [one for one in found if one.verdict in ("incomplete", "invalid")]
+    verdict: Verdict = unfinished[0].verdict if unfinished else "adopt" if passed else "reject"
+    steps = confirm(ranked[0][0]) if passed and not unfinished else []
+    costs = [row.spend.usd for row in rows if row.spend.usd is not None]
+    spend = Spend(
+        calls=sum(row.spend.calls for row in rows),
+        usd=sum(costs) if len(costs) == len(rows) else None,
+    )
+    trial = shortlist.entrants[0].trial
+    size = shortlist.base.lock.data[f"{trial.kind}.sample"].size
+    return ShortlistReport(
+        headline=f"Shortlist: {len(passed)} of {count(len(rows), 'candidate')} met every rule"
+        + f", and {len(unfinished)} had no verdict" * bool(unfinished),
+        tone=TONES[verdict],
+        reason=_reason(shortlist, passed),
+        fix=_fix(passed, unfinished),
+        title=shortlist.base.criteria.title,
+        lead=f"{trial.kind.replace('_', ' ').capitalize()} · {count(size, 'item')}",
+        summary=[*_summary(shortlist, spend)],
+        warnings=[*_warnings(shortlist, ranked)],
+        tables=[
+            tables.results(shortlist.section.rules, rows),
+            tables.trials(rows),
+            *tables.steps_table(steps),
+        ],
+        exhibits=[*tables.charts(shortlist.section.rules, rows)],
+        spend=spend,
+        candidates=rows,
+        winner=passed[0].file if passed else None,
+        exit_code=EXIT_CODES[verdict],
+    )
+
+
+def _merit(shortlist: Shortlist, found: GateReport) -> tuple[int, float]:
+    """Lower is better: by verdict, then by how far inside the deciding rule's limit."""
+    margin = -math.inf
+    if found.rules and (result := found.rules[shortlist.deciding_rule]).value is not None:
+        margin = rules.margin(result.rule, (result.value, result.value))
+    return {"adopt": 0, "reject": 2}.get(found.verdict, 1), -round(margin, 9)
+
+
+def _candidate(entrant: Entrant, found: GateReport) -> Candidate:
+    return Candidate(
+        file=str(entrant.file),
+        trial=entrant.trial.id,
+        verdict=found.verdict,
+        change=describe(entrant.trial),
+        reason=found.reason,
+        rules=found.rules,
+        spend=found.spend,
+    )
+
+
+def _reason(shortlist: Shortlist, passed: Sequence[Candidate]) -> str:
+    if not passed:
+        return "No candidate was shown to meet every rule."
+    if len(passed) == 1:
+        return f"{code(passed[0].file)} is the only one that met every rule."
+    first, second = (row.rules[shortlist.deciding_rule] for row in passed[:2])
+    return (
+        f"Of those, {code(passed[0].file)} is first on {code(first.metric)}, with "
+        f"{first.shown.value} against {second.shown.value} for {code(passed[1].file)}."
+    )
+
+
+def _fix(passed: Sequence[Candidate], unfinished: Sequence[GateReport]) -> str:
+    if unfinished:
+        return unfinished[0].fix
+    if not passed:
+        return "Try other candidates. A rejection stands on any sample that shares an item."
+    return (
+        f"Confirm {code(passed[0].file)} on items that it has not seen, by the steps under "
+        "“Confirm the winner”. The best of several tends to look better than it is."
+    )
+
+
+def _summary(shortlist: Shortlist, spend: Spend) -> Iterator[str]:
+    budget = shortlist.base.criteria.budget_usd
+    yield "Each measured candidate counts as an attempt on this sample."
+    if spend.calls:
+        amount = "an unknown amount" if spend.usd is None else dollars(spend.usd)
+        of_budget = "" if budget is None else f" of one shared {dollars(budget)}"
+        yield f"Spent {amount}{of_budget} on {count(spend.calls, 'call')}."
+    else:
+        yield "No calls were made."
+    if not shortlist.entrants[0].swap.proposal.sync:
+        yield "The trials are in this clone's ledger only, until a run with `--push`."
+
+
+def _warnings(shortlist: Shortlist, ranked: Sequence[tuple[Entrant, GateReport]]) -> Iterator[str]:
+    """What is true of every candidate is said once."""
+    said = [dict.fromkeys(found.warnings) for _, found in ranked]
+    common = [warning for warning in said[0] if all(warning in own for own in said)]
+    ours = shortlist.entrants[0].swap.proposal.notes
+    yield from (warning for warning in common if warning not in ours)
+    for (entrant, found), own in zip(ranked, said, strict=True):
+        unexplained = [] if found.reason_is_in_table else [found.reason]
+        for warning in [*unexplained, *own]:
+            if warning not in (*common, *ours):
+                yield f"{code(entrant.file)}: {warning}"

@@ -1,0 +1,186 @@
+"""`compare` and `split`, with real git and a stand-in server."""
+
+import json
+import signal
+import time
+
+import pytest
+import yaml
+
+from tests.support.gates import SAMPLE, answers
+from tests.support.models import completion, crossing, usual_score
+from tests.support.project import CRITERIA, LINEUP
+from tests.support.server import Response
+
+CALL_USD = (100 * 1 + 20 * 2) / 1e6
+RULES = [{"metric": "crossing_rate", "max": "5%"}, {"metric": "cost_change", "max": 0}]
+
+
+def candidate(gate, model, label="v2", **settings):
+    lineup = yaml.safe_load(gate.git("show", f"main:{LINEUP}"))
+    lineup["judges"]["label"] = label
+    lineup["judges"]["panel"][0] |= {"use": f"lab/{model}", **settings}
+    gate.write(f"{model}.yaml", lineup)
+    return f"{model}.yaml"
+
+
+def compare(gate, *models, options=()):
+    files = [model if "." in model else candidate(gate, model) for model in models]
+    return gate.cli("compare", "--base", "main", *files, *options, out=True)
+
+
+def verdicts(result):
+    return [(row["file"], row["verdict"]) for row in result.report["candidates"]]
+
+
+def cheap(ask):
+    reply = json.dumps({"reason": "", "score": crossing(1)(ask)})
+    return completion(reply, usage={"prompt_tokens": 100, "completion_tokens": 5})
+
+
+@pytest.fixture
+def three(gate, server):
+    server.models |= {"other": crossing(9), "third": cheap}
+    return gate.set_up(server, section={"rules": RULES})
+
+
+def test_one_table_with_the_incumbent_paid_for_once(three, server):
+    result = compare(three, "new", "other", "third")
+    assert verdicts(result) == [
+        ("third.yaml", "adopt"),
+        ("new.yaml", "adopt"),
+        ("other.yaml", "reject"),
+    ]
+    assert (result.code, result.report["winner"]) == (0, "third.yaml")
+    assert [server.calls(model) for model in ("old", "new", "other", "third")] == [40] * 4
+    assert result.report["spend"]["calls"] == 160
+    assert result.report["tables"][0]["rows"][2][:3] == ["other.yaml", "rejected", "22.5% (miss)"]
+    assert f"cp third.yaml {LINEUP}" in result.output and "has not seen" in result.output
+    for row in result.report["candidates"]:
+        assert three.cli("verify", result.out / row["trial"][:7]).code == 0
+
+    again = compare(three, "new", "other", "third", options=["--by", "crossing_rate"])
+    assert (again.report["winner"], server.calls()) == ("new.yaml", 160)
+
+
+def test_a_pull_request_replays_the_trial_and_says_that_it_was_one_of_several(three, server):
+    compare(three, "new", "other", "third")
+    three.propose("new")
+    result = three.run()
+    assert (result.verdict, server.calls()) == ("adopt", 160)
+    assert "one of 3" in result.read("report.md")
+    three.propose("other")
+    assert (three.run().verdict, server.calls()) == ("reject", 160)
+
+
+def test_no_winner_is_a_failure(gate, server):
+    server.models |= {"new": crossing(9), "other": crossing(5)}
+    result = compare(gate.set_up(server), "new", "other")
+    assert (result.code, result.report["winner"]) == (1, None)
+    assert [file for file, _ in verdicts(result)] == ["other.yaml", "new.yaml"]
+
+
+def test_one_budget_covers_the_shortlist_and_its_reruns(gate, server):
+    budget = 150 * CALL_USD  # any one trial would fit, with 80 calls
+    gate.set_up(server, budget_usd=budget)
+    files = [candidate(gate, model, max_output_tokens=20) for model in ("new", "other", "third")]
+    for _ in range(2):
+        result = compare(gate, *files)
+        assert result.code == 3 and server.calls() * CALL_USD <= budget
+    assert verdicts(result)[-1] == ("third.yaml", "incomplete")
+    assert "shared `budget_usd`" in result.output and "Confirm the winner" not in result.output
+
+
+def test_one_candidates_failure_does_not_stop_the_others(gate, server):
+    server.models["new"] = lambda ask: Response({"error": {"message": "no such model"}}, 404)
+    result = compare(gate.set_up(server), "new", "other")
+    assert verdicts(result) == [("other.yaml", "adopt"), ("new.yaml", "incomplete")]
+    assert result.code == 3
+
+
+def test_an_interruption_stops_the_whole_shortlist(gate, server):
+    server.models["new"] = lambda ask: time.sleep(0.5) or usual_score(ask.item)
+    gate.set_up(server, size=200)
+    running = gate.spawn(
+        "compare", "--base", "main", candidate(gate, "new"), candidate(gate, "other")
+    )
+    while not server.calls("new") and running.poll() is None:
+        time.sleep(0.01)
+    running.send_signal(signal.SIGINT)
+    assert "interrupted" in running.communicate()[0]
+    assert (running.returncode, server.calls("other")) == (3, 0)
+
+
+def test_attempts_are_counted_before_the_first_call(gate, server):
+    gate.set_up(server, section={"max_attempts": 3})
+    assert compare(gate, "try1", "try2").code == 0
+    calls = server.calls()
+    result = compare(gate, "try1", "try3", "try4")
+    assert (result.code, server.calls()) == (2, calls)
+    assert "2 new candidates, and `max_attempts` leaves 1 of 3" in result.output
+    assert compare(gate, "try1", "try2", "try3").code == 0
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        (lambda gate: candidate(gate, "other", usee=1), "other.yaml, line "),
+        (lambda gate: candidate(gate, "other", label="v1"), "new `label`"),
+        (lambda gate: candidate(gate, "old"), "lineup in service"),
+        (lambda gate: candidate(gate, "unpriced"), "no known price"),
+        (lambda gate: "new.yaml", "same candidate"),
+        (lambda gate: "absent.yaml", "cannot be read"),
+    ],
+)
+def test_every_candidate_is_checked_before_the_first_call(gate, server, last, message):
+    result = compare(gate.set_up(server), "new", last(gate))
+    assert (result.code, server.calls()) == (2, 0) and message in result.output
+
+
+def test_the_rules_come_from_the_base_and_a_prompt_from_the_work_tree(gate, server):
+    server.models["new"] = crossing(9)
+    gate.set_up(server)
+    with gate.editing(CRITERIA) as criteria:
+        criteria["judge_swap"]["rules"][0]["max"] = "99%"
+    gate.write(".adoptgate/strict.md", "Be strict.")
+    rubric = {"kind": "graded", "scale": [0, 10], "instructions": {"file": "strict.md"}}
+    assert compare(gate, candidate(gate, "new", rubric=rubric)).code == 1
+    assert sum("Be strict." in str(received.body) for received in server.received) == 40
+
+
+def read_parts(project):
+    paths = (
+        project.root / SAMPLE.replace(".jsonl", f".{part}.jsonl")
+        for part in ("screening", "confirming")
+    )
+    return [[*map(json.loads, path.read_text().splitlines())] for path in paths]
+
+
+def test_a_split_keeps_tasks_and_identical_inputs_together(project):
+    rows = [row | {"task": f"t{n // 4}"} for n, row in enumerate(answers(range(200)))]
+    for n in range(0, 200, 8):  # joins each two tasks
+        rows[n + 4]["input"] = f"  QUESTION {n}"
+    project.write(SAMPLE, rows)
+    assert project.cli("split", SAMPLE, "--screening", 40).code == 0
+    screening, confirming = read_parts(project)
+    assert (len(screening), len(confirming)) == (80, 120)
+    assert sorted(screening + confirming, key=rows.index) == rows
+    blocks = [{int(row["id"][1:]) // 8 for row in part} for part in (screening, confirming)]
+    assert blocks[0].isdisjoint(blocks[1])
+
+    again = project.cli("split", SAMPLE)
+    assert again.code == 2 and "never overwritten" in again.output
+    assert read_parts(project) == [screening, confirming]
+
+
+def test_a_split_keeps_the_files_own_column_names(project):
+    project.write(SAMPLE, [{"key": f"k{n}", "ask": f"q{n // 2}"} for n in range(20)])
+    assert project.cli("split", SAMPLE, "--column", "id=key", "--column", "input=ask").code == 0
+    screening, confirming = ({row["ask"] for row in part} for part in read_parts(project))
+    assert len(screening) == len(confirming) == 5 and screening.isdisjoint(confirming)
+
+
+def test_a_sample_of_one_task_cannot_be_split(project):
+    project.write(SAMPLE, [row | {"task": "only"} for row in answers(range(9))])
+    result = project.cli("split", SAMPLE)
+    assert result.code == 2 and "cannot be split" in result.output
