@@ -1,0 +1,138 @@
+"""What teachers are asked, and how their replies are read."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from adoptgate.choose.generate.blueprint import RESERVED, Blueprint
+from adoptgate.judging import replies
+from adoptgate.judging.prompts import exactly
+from adoptgate.judging.replies import Unscored
+from adoptgate.providers.messages import Message, Request
+from adoptgate.text import one_line
+
+_PROPOSE = """\
+You are designing a test set for a system with this job:
+
+{task}
+
+First name 3 or 4 attributes on which its inputs differ in ways that matter, such as topic or \
+difficulty. Give each a short name and 2 to 5 short values. Any value of one attribute must be \
+able to go with any value of another.
+
+Then write a checklist of 3 to 6 questions for grading an answer. Word each so that it can be \
+answered from the input and the answer alone, and so that yes is good.
+
+Reply with one JSON object and nothing else: {{"attributes": [{{"name": "<name>", "values": \
+["<value>"]}}], "questions": [{{"id": "<short_id>", "question": "<question>"}}]}}"""
+
+_WRITE = """\
+You are writing test cases for a system with this job:
+
+{task}
+
+Write {number} for it, with these attributes:
+{attributes}
+
+An input is the whole of what the system receives, worded as a real user would word it. It does \
+not mention the attributes. Invent the particulars, vary them, and copy no text that you know.\
+{reference}
+{avoid}
+This is batch {batch}. Reply with one JSON object and nothing else: {{"cases": [{{{shape}}}]}}"""
+
+_TEXT = {"type": "string"}
+_LONGEST_REMINDER = 200
+
+
+@dataclass(frozen=True)
+class Proposal:
+    attributes: dict[str, list[str]]
+    questions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Draft:
+    input: str
+    reference: str = ""
+
+
+def propose(task: str) -> Request:
+    schema = exactly({
+        "attributes": _list_of(exactly({"name": _TEXT, "values": _list_of(_TEXT)})),
+        "questions": _list_of(exactly({"id": _TEXT, "question": _TEXT})),
+    })  # fmt: skip
+    return Request([Message("user", _PROPOSE.format(task=task))], schema)
+
+
+def read_proposal(reply: str) -> Proposal | Unscored:
+    found = replies.json_object(reply, "attributes")
+    if isinstance(found, Unscored):
+        return found
+    attributes = {}
+    for entry in _objects(found["attributes"]):
+        name, listed = _slug(entry.get("name")), entry.get("values")
+        values = [*filter(None, map(_line, listed))] if isinstance(listed, list) else []
+        if name and values:
+            attributes[f"{name}_kind" if name in RESERVED else name] = values
+    questions = {
+        _slug(entry.get("id")) or f"question_{number}": question
+        for number, entry in enumerate(_objects(found.get("questions")), 1)
+        if (question := _line(entry.get("question"), 1000))
+    }
+    if not attributes:
+        return Unscored("unreadable: no attribute has a name and values")
+    return Proposal(attributes, questions)
+
+
+def write(
+    blueprint: Blueprint, values: Mapping[str, str], number: int, batch: int, avoid: Sequence[str]
+) -> Request:
+    fields = ["input", "reference"] if blueprint.references else ["input"]
+    reminders = "".join(f"- {one_line(text, _LONGEST_REMINDER)}\n" for text in avoid)
+    prompt = _WRITE.format(
+        task=blueprint.task,
+        number="1 input" if number == 1 else f"{number} different inputs",
+        attributes="\n".join(f"- {name}: {value}" for name, value in values.items()),
+        reference=" Give each a short, correct reference answer." * blueprint.references,
+        avoid=reminders and f"\nThese are taken, so write something else:\n{reminders}",
+        batch=batch,
+        shape=", ".join(f'"{field}": "<{field}>"' for field in fields),
+    )
+    schema = exactly({"cases": _list_of(exactly(dict.fromkeys(fields, _TEXT)))})
+    return Request([Message("user", prompt)], schema)
+
+
+def read_drafts(reply: str, *, references: bool) -> list[Draft] | Unscored:
+    found = replies.json_object(reply, "cases")
+    if isinstance(found, Unscored):
+        return found
+    drafts = [
+        Draft(_text(entry.get("input")), _text(entry.get("reference")) if references else "")
+        for entry in _objects(found["cases"])
+    ]
+    whole = [draft for draft in drafts if draft.input and (draft.reference or not references)]
+    return whole or Unscored("unreadable: the reply holds no whole case")
+
+
+def _list_of(schema: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": schema}
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
+
+
+def _text(value: object) -> str:
+    """Empty for anything but text or a number, and for the prompt's own placeholders."""
+    text = str(value).strip() if isinstance(value, str | int | float) else ""
+    is_placeholder = re.fullmatch(r"<(input|reference|name|value|short_id|question)>", text)
+    return "" if is_placeholder else text.encode(errors="replace").decode()
+
+
+def _line(value: object, limit: int = 100) -> str:
+    return one_line(_text(value), limit).strip()
+
+
+def _slug(value: object) -> str:
+    return "_".join(re.findall(r"[^\W_]+", _line(value, 60).casefold()))
