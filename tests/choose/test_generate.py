@@ -221,7 +221,7 @@ def test_unusable_replies_are_explained(school, server):
     ("edits", "message"),
     [
         ({"sise": 3}, "Did you mean `size`?"),
-        ({"size": 10**6}, "20000"),
+        ({"size": 10**6}, "at most 20,000"),
         ({"attributes": {"task": ["a"]}}, "meaning of its own"),
         ({"attributes": {"tone": ["a", "A"]}}, "listed twice"),
         ({"teachers": [{"use": "lap/x"}]}, "no endpoint `lap`"),

@@ -32,6 +32,11 @@ class _Overlay:
     def read_locked(self, path: str) -> bytes | None:
         return self.base.read_locked(path)
 
+    def size(self, path: str) -> int:
+        if path == self.lineup_path:
+            return len(self.lineup)
+        return (path not in self.registered and self.work_tree.size(path)) or self.base.size(path)
+
     def version(self, path: str) -> str | None:
         content = self._overlaid(path)
         return self.base.version(path) if content is None else digests.of_bytes(content)

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from adoptgate.errors import Invalid
+from adoptgate.git.files import LARGEST_FILE
 from adoptgate.text import code
 
 
 def read(path: Path) -> bytes:
     try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise Invalid(f"{code(path)} is over {LARGEST_FILE:,} bytes.", "Use fewer rows.")
         return path.read_bytes()
     except OSError as error:
         raise unreadable(path, error) from error

@@ -12,6 +12,7 @@ from adoptgate.judging.replies import Unscored
 from adoptgate.providers.messages import Message, Request
 from adoptgate.text import one_line
 
+# These name the keys in words, because small models copy a sample of JSON as it stands.
 _PROPOSE = """\
 You are designing a test set for a system with this job:
 
@@ -24,8 +25,9 @@ able to go with any value of another.
 Then write a checklist of 3 to 6 questions for grading an answer. Word each so that it can be \
 answered from the input and the answer alone, and so that yes is good.
 
-Reply with one JSON object and nothing else: {{"attributes": [{{"name": "<name>", "values": \
-["<value>"]}}], "questions": [{{"id": "<short_id>", "question": "<question>"}}]}}"""
+Reply with one JSON object and nothing else. Its "attributes" is a list of objects, each with a \
+"name" and a list of "values". Its "questions" is a list of objects, each with a one-word "id" and \
+the "question" itself."""
 
 _WRITE = """\
 You are writing test cases for a system with this job:
@@ -39,7 +41,8 @@ An input is the whole of what the system receives, worded as a real user would w
 not mention the attributes. Invent the particulars, vary them, and copy no text that you know.\
 {reference}
 {avoid}
-This is batch {batch}. Reply with one JSON object and nothing else: {{"cases": [{{{shape}}}]}}"""
+This is batch {batch}. Reply with one JSON object and nothing else. Its "cases" is a list of \
+objects, each with the text of its {fields}."""
 
 _TEXT = {"type": "string"}
 _LONGEST_REMINDER = 200
@@ -97,7 +100,7 @@ def write(
         reference=" Give each a short, correct reference answer." * blueprint.references,
         avoid=reminders and f"\nThese are taken, so write something else:\n{reminders}",
         batch=batch,
-        shape=", ".join(f'"{field}": "<{field}>"' for field in fields),
+        fields=" and ".join(f'"{field}"' for field in fields),
     )
     schema = exactly({"cases": _list_of(exactly(dict.fromkeys(fields, _TEXT)))})
     return Request([Message("user", prompt)], schema)
@@ -116,7 +119,7 @@ def read_drafts(reply: str, *, references: bool) -> list[Draft] | Unscored:
 
 
 def _list_of(schema: Mapping[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": schema}
+    return {"type": "array", "items": schema, "minItems": 1}  # not every API takes a higher one
 
 
 def _objects(value: object) -> list[dict[str, Any]]:
@@ -124,10 +127,9 @@ def _objects(value: object) -> list[dict[str, Any]]:
 
 
 def _text(value: object) -> str:
-    """Empty for anything but text or a number, and for the prompt's own placeholders."""
+    """Empty for anything but text or a number. JSON can hold surrogates that no file can."""
     text = str(value).strip() if isinstance(value, str | int | float) else ""
-    is_placeholder = re.fullmatch(r"<(input|reference|name|value|short_id|question)>", text)
-    return "" if is_placeholder else text.encode(errors="replace").decode()
+    return text.encode(errors="replace").decode()
 
 
 def _line(value: object, limit: int = 100) -> str:

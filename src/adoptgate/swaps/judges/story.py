@@ -69,8 +69,11 @@ def seats(old: Panel, new: Panel) -> list[Seat]:
 def _crossings(scored: Frame, results: Sequence[RuleResult]) -> Iterator[str]:
     before, after = scored["passed_before"], scored["passed_after"]
     fell, rose = int((after < before).sum()), int((after > before).sum())
-    yield f"{count(fell, 'item')} fell below the line and {rose:,} rose above it."
-    yield f"The pass rate goes from {before.mean():.1%} to {after.mean():.1%}."
+    if fell or rose:
+        yield f"{count(fell, 'item')} fell below the line and {rose:,} rose above it."
+        yield f"The pass rate goes from {before.mean():.1%} to {after.mean():.1%}."
+    else:
+        yield f"No item crossed the line, so the pass rate stays at {before.mean():.1%}."
     if any(result.metric == "kappa" for result in results):
         agreed = f"The panels agree on pass or fail for {(before == after).mean():.1%} of items"
         skewed = abs((before.mean() + after.mean()) / 2 - 0.5) > 0.4
