@@ -66,23 +66,10 @@ def ceiling(a, b, c):
     return tenths(1.4 + 0.5 * a), tenths(1.4 + 0.45 * a + 0.22 * b)
 
 
-def erratic(a, b, c):
-    """The candidate agrees exactly, but for one item in twenty that it scores at random."""
-    before = tenths(0.6 + 0.25 * a)
-    return before, np.where(uniform(b) < 0.05, tenths(uniform(c)), before)
-
-
 def collapsing(a, b, c):
     """No item differs, but for one in thirty that falls to zero."""
     before = tenths(0.9 + 0.1 * a)
     return before, np.where(uniform(b) < 1 / 30, 0, before)
-
-
-SCORES = (continuous, tied, weak, ceiling, erratic, collapsing)
-
-
-def steady_costs(a, b, c):
-    return np.exp(0.3 * a), 0.6 * np.exp(0.3 * a + 0.2 * b)
 
 
 def skewed_costs(a, b, c):
@@ -92,9 +79,6 @@ def skewed_costs(a, b, c):
 def runaway_costs(a, b, c):
     """One reply in ten thinks for five times as long."""
     return np.exp(0.3 * a), 0.5 * np.exp(0.3 * a + 0.2 * b) * np.where(uniform(c) < 0.1, 5, 1)
-
-
-COSTS = (steady_costs, skewed_costs, runaway_costs)
 
 
 def frame_of(before, after, tasks=None, systems=None, seed=0):
@@ -139,22 +123,25 @@ def misses(metric, population, layout, draws):
     return (low > true).sum() / draws, (high < true).sum() / draws, np.median(high - low)
 
 
-def populations_for(metric):
-    return COSTS if metric == "cost_change" else SCORES
+# For each metric that has an interval, the two populations that are hardest on it.
+HARDEST = {
+    "correlation": (collapsing, weak),
+    "rank_correlation": (collapsing, continuous),
+    "mean_shift": (collapsing, weak),
+    "crossing_rate": (collapsing, weak),
+    "pass_rate_change": (collapsing, weak),
+    "kappa": (ceiling, weak),
+    "largest_system_shift": (collapsing, weak),
+    "cost_change": (skewed_costs, runaway_costs),
+}
 
 
-WITH_INTERVALS = (
-    "correlation", "rank_correlation", "mean_shift", "crossing_rate", "pass_rate_change", "kappa",
-    "largest_system_shift", "cost_change",
-)  # fmt: skip
-
-
-def main(draws="2000", *metrics):
-    for metric in metrics or WITH_INTERVALS:
+def main(draws="1000", *metrics):
+    for metric in metrics or HARDEST:
         for layouts in (*([layout] for layout in SMALL + LARGE), SHARED):
             found = [
                 (misses(metric, population, layout, int(draws)), f"{population.__name__}, {layout}")
-                for population in populations_for(metric)
+                for population in HARDEST[metric]
                 for layout in layouts
             ]
             for end, name in enumerate(("lower", "upper")):

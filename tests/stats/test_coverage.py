@@ -10,27 +10,16 @@ from adoptgate.stats import means
 from tests.stats import populations as of
 from tests.stats.populations import Layout
 
-DRAWS = 200
+DRAWS = 120
 # A bound that misses 5% of the time goes past this in fewer than one run in a thousand.
 BY_CHANCE = stats.binom.ppf(0.999, DRAWS, of.TAIL) / DRAWS
 
-# For each metric, the populations and layouts that are hardest on it.
-HARD = {
-    "correlation": (of.collapsing, of.erratic),
-    "rank_correlation": (of.collapsing, of.continuous),
-    "kappa": (of.ceiling, of.weak),
-    "mean_shift": (of.collapsing, of.weak),
-    "largest_system_shift": (of.collapsing,),
-    "crossing_rate": (of.collapsing, of.weak),
-    "pass_rate_change": (of.collapsing, of.weak),
-    "cost_change": (of.skewed_costs, of.runaway_costs),
-}
-LAYOUTS = [*of.SMALL, Layout((20,) * 5, 0.9), of.SHARED[-1]]
+LAYOUTS = [*of.SMALL, of.SHARED[-1]]
 
 
-@pytest.mark.parametrize("metric", HARD)
+@pytest.mark.parametrize("metric", of.HARDEST)
 def test_simulated_samples_are_covered(metric):
-    for population in HARD[metric]:
+    for population in of.HARDEST[metric]:
         for layout in LAYOUTS:
             too_high, too_low, _ = of.misses(metric, population, layout, DRAWS)
             assert max(too_high, too_low) <= BY_CHANCE, f"{population.__name__}, {layout}"

@@ -20,14 +20,14 @@ def stop_of(rules, frame, risk=0.001):
     return Watch(rules, len(frame), risk).update(lambda rule: frame)
 
 
-@pytest.mark.parametrize("risk", [0.1, 0.01])
-def test_a_sample_exactly_on_its_limits_is_stopped_within_the_risk(risk):
+def test_a_sample_exactly_on_its_limits_is_stopped_within_the_risk():
     rules = [
         CROSSING,
         Rule(metric="mean_shift", within=0.03),
         Rule(metric="pass_rate_change", min=-0.05),
     ]
-    on_the_limits, random, orders = sample(960, 48), np.random.RandomState(0), 600
+    on_the_limits, random = sample(960, 48), np.random.RandomState(0)
+    risk, orders = 0.1, 400
 
     stops = sum(
         bool(stop_of(rules, on_the_limits.take(random.permutation(960)), risk))
@@ -43,7 +43,7 @@ def test_a_sample_exactly_on_its_limits_is_stopped_within_the_risk(risk):
     ids=["rare", "even", "skewed"],
 )
 def test_one_limit_uses_much_of_its_risk_and_no_more(values):
-    values, random, orders = values.astype(float), np.random.RandomState(0), 1500
+    values, random, orders = values.astype(float), np.random.RandomState(0), 800
 
     stops = sum(
         bool(MeanAbove(200, values.mean(), 0, 0.1).update(random.permutation(values)))

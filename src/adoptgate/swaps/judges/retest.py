@@ -40,7 +40,8 @@ def tell(evidence: Evidence, section: JudgeSwap) -> tuple[list[Table], list[str]
     itself = against_itself(evidence, old.judges, line)
     retested = itself.scored
     if not retested.any():
-        return [], []
+        asked = any(evidence.measurements.column(one) for one in series(called, RETEST))
+        return [], ["The retest gave no scores to compare."] if asked else []
 
     successors = {judge.name: judge for judge in new.without(old)}
     compared = [
