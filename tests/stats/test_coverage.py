@@ -69,5 +69,5 @@ def test_when_no_case_differs_a_limit_passes_only_if_chance_could_not_hide_it(me
     def status(loss):
         return rules.evaluate(Rule(metric=metric, min=-loss, confidence=0.95), same).status
 
-    assert status(0.99 * hidden_one_time_in_twenty) == "fail"
+    assert status(0.9999 * hidden_one_time_in_twenty) == "fail"
     assert status(1.02 * hidden_one_time_in_twenty) == "pass"

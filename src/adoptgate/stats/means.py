@@ -99,7 +99,9 @@ def _upper(values: Floats, end: float, size: float, tail: float) -> float:
         return float(end)
     spread = math.sqrt(second / (size + 2))
     skew = 2 * third / ((size + 2) * (size + 3)) / spread**3
-    return float(min(end, max(observed, mean + spread * _skewed_quantile(skew, tail))))
+    # Where every value is the same this is the exact bound, which three moments fall just short of.
+    least = observed + (end - observed) * (1 - tail ** (1 / size))
+    return float(min(end, max(least, mean + spread * _skewed_quantile(skew, tail))))
 
 
 def _skewed_quantile(skew: float, tail: float) -> float:
