@@ -121,7 +121,7 @@ def measured(content, name="a.csv"):
 def test_scores_are_the_same_however_they_were_written():
     forms = {
         "a.csv": "id,judge,score,cost_usd\n1,j,6.125,1.25\n2,j,,\n",
-        "b.csv": "Judge;Id;Score;Cost_USD\nj;2;;\nJ;1;6,125;$1,250\n",
+        "b.csv": "Judge;Id;Score;Cost USD\nj;2;;\nJ;1;6,125;$1,250\n",
         "c.json": '[{"id": 1, "judge": "J", "score": 6125e-3, "cost_usd": 1.25},'
         '{"id": 2, "judge": "j", "score": null}]',
     }
@@ -137,6 +137,7 @@ def test_scores_are_the_same_however_they_were_written():
     [
         ("100,30,20", Usage(100, 30, thinking=20)),
         ("100.0,30,", Usage(100, 30)),
+        ('"12,345",1.200,1 100', Usage(12_345, 1_200, thinking=1_100)),
         ("100,30,0", Usage(100, 30, thinking=0)),
         *[(unusable, None) for unusable in (",,", "100,,", ",,20", "0,0,0")],
     ],
@@ -153,8 +154,8 @@ def test_tokens_count_only_where_they_can_be_priced(tokens, usage):
         *[(f"{score},,,,", "off the scale of 0 to 10") for score in ("85", "-1")],
         ("7,-1,,,", "cannot be a cost"),
         ("7,1e300,,,", "cannot be a cost"),
-        ("7,,1.5,1,", "not a count of tokens"),
-        ('7,,"1,200",1,', "a decimal comma or a thousands comma"),
+        ("7,,1.5,1,", "is not a count"),
+        ("7,,120.000,1,", "a decimal mark or a thousands separator"),
         ("7,,100,10,900", "must include `thinking_tokens`"),
         ("7,,,,\na0,Second,7,,,,", "already rated `a0` on line 2"),
     ],
@@ -167,6 +168,7 @@ def test_a_score_in_doubt_is_refused(typed, cells, says):
     assert says in refusal
 
 
-def test_letter_case_does_not_make_a_second_annotator():
-    labels = read_labels("a.csv", b"id,annotator,label\n1,Ann,pass\n2,ann ,fail\n", {})
-    assert {name: list(rows) for name, rows in labels.by_rater.items()} == {"Ann": ["1", "2"]}
+def test_a_second_spelling_does_not_make_a_second_annotator():
+    content = "id,annotator,label\n1,Zoë,pass\ne\u0301,zoe\u0308 ,fail\n"
+    labels = read_labels("a.csv", content.encode(), {})
+    assert {name: list(rows) for name, rows in labels.by_rater.items()} == {"Zoë": ["1", "é"]}

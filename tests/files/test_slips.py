@@ -35,6 +35,8 @@ IN_CRITERIA = [
     ("openai-chat", "openai", 4, "Did you mean `openai-chat`?"),
     ("  pass_line", "\tpass_line", 10, "Indent evenly with spaces"),
     ("answers.csv}", "answers.csv", 9, "close each bracket"),
+    ("version", "```yaml\nversion", 1, "Remove the Markdown fence"),
+    ("version: ", "version:\xa0", 2, "no-break spaces"),
     ("budget", "---\nbudget", 2, "several documents"),
     ("budget", "<<<<<<< HEAD\nbudget", 2, "merge conflict"),
     ("budget", "title: a\x07b\nbudget", 2, "control characters"),

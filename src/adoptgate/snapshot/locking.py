@@ -7,6 +7,7 @@ from adoptgate.errors import Invalid
 from adoptgate.git.files import Committed
 from adoptgate.snapshot.resolved import Lineup
 from adoptgate.snapshot.snapshot import Snapshot, lock_path
+from adoptgate.spec.columns import folded
 from adoptgate.spec.lock import Frozen, Lock, Tie
 from adoptgate.spec.ratings import Rating, canonical
 
@@ -20,10 +21,10 @@ def lock_for(gate: Snapshot, lineup: Lineup, *earlier: Snapshot) -> Lock:
     ties = {}
     if "judge_swap.baseline" in data:
         judges = lineup.panel.judges if lineup.panel else []
-        in_service = {judge.name.casefold(): judge.identity for judge in judges}
+        in_service = {folded(judge.name): judge.identity for judge in judges}
         for name in sorted(gate.baseline().by_rater):
             kept = next(filter(None, (_tie_in(gate, name, state) for state in earlier)), None)
-            identity = kept.identity if kept else in_service.get(name.casefold())
+            identity = kept.identity if kept else in_service.get(folded(name))
             ties[name] = Tie(rows=gate.baseline().digest_of(name), identity=identity)
     frozen = {key: Frozen(digest=held.digest, size=len(held)) for key, held in data.items()}
     return Lock(version=1, data=frozen, baseline_judges=ties)
@@ -53,8 +54,8 @@ def _tie_in(gate: Snapshot, name: str, earlier: Snapshot) -> Tie | None:
     except (Invalid, KeyError):  # it had no lock, or the gate has no baseline
         return None
     # A judge's own name goes first: two judges may happen to have given the same scores.
-    for old_name in sorted(ties, key=lambda old: old.casefold() != name.casefold()):
-        is_namesake = old_name.casefold() == name.casefold()
+    for old_name in sorted(ties, key=lambda old: folded(old) != folded(name)):
+        is_namesake = folded(old_name) == folded(name)
         try:
             if ties[old_name].rows == digest or _agree(rows, earlier.baseline().of(old_name)):
                 return ties[old_name]

@@ -6,7 +6,7 @@ from functools import cache
 from adoptgate.errors import Invalid, Place
 from adoptgate.measurements import Measurement, Origin
 from adoptgate.spec import limits
-from adoptgate.spec.numbers import number
+from adoptgate.spec.numbers import number, whole_number
 from adoptgate.spec.ratings import Ratings
 from adoptgate.spec.rubrics import Labelled, Rubric
 from adoptgate.spec.usage import Usage
@@ -57,7 +57,7 @@ def _cost(written: str) -> float | None:
 
 
 def _usage(*written: str) -> Usage | None:
-    read, wrote, thought = map(_tokens, written)
+    read, wrote, thought = (whole_number(count) if count else None for count in written)
     if not (read and wrote):
         # Half a count cannot be priced, and tools write 0 for a reply from their own cache.
         return None
@@ -66,12 +66,3 @@ def _usage(*written: str) -> Usage | None:
             f"`output_tokens` must include `thinking_tokens`, but {wrote:,} is below {thought:,}"
         )
     return Usage(read, wrote, thinking=thought)
-
-
-def _tokens(written: str) -> int | None:
-    if not written:
-        return None
-    tokens = number(written)
-    if not (tokens.is_integer() and 0 <= tokens <= limits.NUMBER):
-        raise ValueError(f"{code(written)} is not a count of tokens")
-    return int(tokens)

@@ -1,36 +1,63 @@
 """The names of a data file's columns, whatever its format."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from adoptgate.errors import Invalid, Place
 from adoptgate.text import code, codes
 
-Row = dict[str, Any]
-"""By folded column name. A cell is text, or a list or mapping from a JSON file."""
+Layout = dict[str, int]
+"""Where each column is, by our name for it. Rows with the same columns share one."""
+Record = tuple[int, Layout, list[Any]]
+"""A row's line, its layout and its cells."""
 
-_LOOKS_LIKE_A_NAME = re.compile(r"[\w .()/#-]{1,32}")
+_LOOKS_LIKE_A_NAME = re.compile(r"[\w.()/#-]{1,32}")
 
 
 def folded(name: str) -> str:
-    return name.replace("\ufeff", "").replace("\u200b", "").strip().casefold()
+    """One spelling for a name, whatever its case, its spacing and the way its accents are coded."""
+    visible = unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(visible.casefold().split())
 
 
-def names(header: Iterable[str], place: Place) -> list[str]:
-    found = [*map(folded, header)]
-    for name, times in Counter(found).items():
-        if name and times > 1:
-            raise Invalid(f"Two columns are named {code(name)}.", "Rename one.", place)
-    return found
+def column(name: str) -> str:
+    """`Cost USD` is `cost_usd`."""
+    return folded(name).replace(" ", "_")
 
 
-def no_column(name: str, found: Sequence[str], place: Place) -> Invalid:
-    # A path to the wrong file must not copy that file's content into a pull request's comment.
-    shown = [other for other in found if _LOOKS_LIKE_A_NAME.fullmatch(other)]
-    return Invalid(
-        f"There is no {code(name)} column" + (f", only {codes(shown)}." if shown else "."),
-        "Add it, or map another name with `columns` beside `path`.",
-        place,
-    )
+@dataclass(frozen=True)
+class Wanted:
+    ours: Sequence[str]
+    """The columns that every row must have."""
+    aliases: Mapping[str, str]
+
+    @property
+    def theirs(self) -> list[str]:
+        return [self.aliases.get(name, name) for name in self.ours]
+
+    def layout(self, header: Iterable[str], place: Place) -> Layout:
+        names = [*map(column, header)]
+        for name, times in Counter(names).items():
+            if name and times > 1:
+                raise Invalid(f"Two columns are named {code(name)}.", "Rename one.", place)
+        found = {name: index for index, name in enumerate(names) if name}
+        require(self.theirs, found, place)
+        replaced = {*self.aliases, *self.aliases.values()}
+        kept = {name: index for name, index in found.items() if name not in replaced}
+        return kept | {ours: found[name] for ours, name in self.aliases.items() if name in found}
+
+
+def require(names: Iterable[str], found: Collection[str], place: Place) -> None:
+    for name in names:
+        if name not in found:
+            # A path to the wrong file must not copy its content into a pull request's comment.
+            shown = [other for other in found if _LOOKS_LIKE_A_NAME.fullmatch(other)]
+            raise Invalid(
+                f"There is no {code(name)} column" + (f", only {codes(shown)}." if shown else "."),
+                "Add it, or map another name with `columns` beside `path`.",
+                place,
+            )

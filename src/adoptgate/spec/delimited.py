@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from adoptgate.errors import Invalid, Place
 from adoptgate.spec import columns
-from adoptgate.spec.columns import Row
+from adoptgate.spec.columns import Record, Wanted
 from adoptgate.text import count
 
 HEADER_WITHIN = 50  # rows; a title may stand above the header
@@ -25,28 +25,29 @@ class _Header(NamedTuple):
     """Typed with a space after each delimiter."""
 
 
-def rows(path: str, text: str, wanted: Sequence[str]) -> Iterator[tuple[int, Row]]:
+def records(path: str, text: str, wanted: Wanted) -> Iterator[Record]:
     if not text or text.isspace():
         return
-    above, delimiter, padded = _find_header(path, text, wanted)
+    above, delimiter, padded = _find_header(text, wanted.theirs)
     lines = islice(chain.from_iterable(_blocks(text)), above, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
     line = above + 1
     try:
-        names = columns.names(next(reader), Place(path, line))
-        width, key = len(names), names.index(wanted[0])
+        header = next(reader)
+        layout, names = wanted.layout(header, Place(path, line)), [*map(columns.column, header)]
+        columns.require(wanted.aliases.values(), names, Place(path, line))
+        width, key = len(names), layout[wanted.ours[0]]
+        # A row's first wanted cell tells at a glance that it is neither empty nor the header.
+        unusual = {"", header[key].strip(), "\ufeff" + header[key].strip()}
         # pandas and R number the rows in a first column with no name.
         unnamed = [index for index, name in enumerate(names) if index and not name]
         line = above + reader.line_num + 1
         for cells in reader:
             fits = len(cells) == width and not (unnamed and any(cells[i].strip() for i in unnamed))
-            is_usual = fits and cells[key].strip() and wanted[0] not in cells[key].casefold()
-            if is_usual or _holds_data(cells, names):
+            if (fits and cells[key].strip() not in unusual) or _holds_data(cells, names):
                 if not fits:
                     raise _misfit(cells, names, delimiter, Place(path, line))
-                row = dict(zip(names, cells, strict=False))
-                row.pop("", None)
-                yield line, row
+                yield line, layout, cells
             line = above + reader.line_num + 1
     except csv.Error as error:
         raise Invalid(
@@ -67,7 +68,7 @@ def _blocks(text: str) -> Iterator[io.StringIO]:
 
 def _holds_data(cells: Sequence[str], names: Sequence[str]) -> bool:
     """Not an empty row, nor the header again where two files were joined."""
-    return any(map(str.strip, cells)) and [*map(columns.folded, cells)] != names
+    return any(map(str.strip, cells)) and [*map(columns.column, cells)] != names
 
 
 def _misfit(cells: Sequence[str], names: Sequence[str], delimiter: str, place: Place) -> Invalid:
@@ -78,25 +79,17 @@ def _misfit(cells: Sequence[str], names: Sequence[str], delimiter: str, place: P
     return Invalid(cause, fix, place)
 
 
-def _find_header(path: str, text: str, wanted: Sequence[str]) -> _Header:
-    """The first row that names the wanted columns, under any delimiter."""
-    top = text[:_BLOCK]
-    headers: list[_Header] = []
-    nearest: tuple[int, list[str], int] = (-1, [], 1)
-    for delimiter in _DELIMITERS:
-        lines = islice(io.StringIO(top, newline=None), HEADER_WITHIN)
-        for above, line in enumerate(lines):
+def _find_header(text: str, wanted: Sequence[str]) -> _Header:
+    """The first row that names the wanted columns under any delimiter, or else the likeliest."""
+    likeliest, most = _Header(0, ",", padded=False), 0
+    top = islice(io.StringIO(text[:_BLOCK], newline=None), HEADER_WITHIN)
+    for above, line in enumerate(top):
+        for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            names = [*map(columns.folded, cells)]
-            if set(wanted) <= set(names):
-                padded = line.count(f"{delimiter} ") == len(cells) - 1 > 0
-                headers.append(_Header(above, delimiter, padded))
-                break
-            likeness = 2 * len(set(wanted) & set(names)) + (above == 0 and len(names) > 1)
-            if likeness > nearest[0]:
-                nearest = likeness, names, above + 1
-    if headers:
-        return min(headers, key=lambda header: header.lines_above)
-    _, names, line_number = nearest
-    absent = next(name for name in wanted if name not in names)
-    raise columns.no_column(absent, names, Place(path, line_number))
+            header = _Header(above, delimiter, line.count(f"{delimiter} ") == len(cells) - 1 > 0)
+            named = set(wanted).intersection(map(columns.column, cells))
+            if named == set(wanted):
+                return header
+            if (likeness := 2 * len(named) + (above == 0 and len(cells) > 1)) > most:
+                likeliest, most = header, likeness
+    return likeliest

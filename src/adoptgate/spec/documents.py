@@ -69,13 +69,18 @@ def _not_yaml(path: str, written: str, error: yaml.YAMLError) -> Invalid:
     if "flow" in context or "end of stream" in problem or "simple key" in context:
         mark = error.context_mark  # where the bracket, quotation or key began
     fix = "Indent evenly with spaces, close each bracket, and quote values that hold `: ` or `#`."
-    if "depth" in problem:
+    line = mark.line + 1 if mark else None
+    near = written.split("\n")[max(0, (line or 0) - 2) : line]
+    if any(row.startswith("```") for row in near):
+        fix = "Remove the Markdown fence around it."
+    elif any("\N{NO-BREAK SPACE}" in row for row in near):
+        fix = "Replace the no-break spaces on this line, or the one above, with plain ones."
+    elif "depth" in problem:
         fix = f"Keep it within {limits.DEPTH} levels."
     elif "escape" in problem:
         fix = "Put text with backslashes in single quotes, like `'Score: (\\d+)'`."
     elif "another document" in problem:
         problem, fix = "it holds several documents", "Remove the `---` between them."
-    line = mark.line + 1 if mark else None
     return Invalid(f"This is not valid YAML: {problem}.", fix, Place(path, line))
 
 

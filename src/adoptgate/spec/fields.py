@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from adoptgate.spec import limits, patterns
-from adoptgate.spec.columns import folded
+from adoptgate.spec.columns import column
 from adoptgate.text import code
 
 # A larger bare number is far more often a percentage that lost its sign.
@@ -113,7 +113,7 @@ Name = Annotated[
     BeforeValidator(_text),
     WithJsonSchema({"type": ["string", "number"]}),
 ]
-Column = Annotated[Name, AfterValidator(folded)]
+Column = Annotated[Name, AfterValidator(column)]
 Pattern = Annotated[
     str,
     StringConstraints(min_length=1, max_length=2000),

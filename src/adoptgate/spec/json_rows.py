@@ -3,12 +3,12 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from adoptgate.errors import Invalid, Place
 from adoptgate.spec import columns, limits
-from adoptgate.spec.columns import Row
+from adoptgate.spec.columns import Layout, Record, Wanted
 from adoptgate.spec.decoding import with_plain_line_ends
 from adoptgate.text import code
 
@@ -33,38 +33,41 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def rows(path: str, text: str, wanted: Sequence[str]) -> Iterator[tuple[int, Row]]:
+def records(path: str, text: str, wanted: Wanted) -> Iterator[Record]:
     array = _ARRAY_OPENS.match(text)
     position = array.end() if array else 0
     line_end = "\n" if "\n" in text else "\r"
     line, start = 1, 0
-    keys: list[str] = []
-    names: list[str] = []
+    layouts: dict[tuple[str, ...], Layout] = {}
     while (gap := _BETWEEN.match(text, position)) and gap.end() < len(text):
         line, start = line + text.count(line_end, start, gap.end()), gap.end()
         if array and _ARRAY_CLOSES.match(text, start):
-            return
+            break
         try:
             record, position = _record(text, start)
         except (ValueError, RecursionError) as error:
             raise _unreadable(error, Place(path, line)) from error
         if all(cell == "" for cell in record.values()):
             continue
-        if list(record) != keys:
-            keys, names = list(record), columns.names(record, Place(path, line))
-            if absent := [name for name in wanted if name not in names]:
-                raise columns.no_column(absent[0], names, Place(path, line))
-        yield line, dict(zip(names, record.values(), strict=True))
-    if array:
-        raise Invalid("The JSON array is never closed.", "Save the whole file.", Place(path, line))
+        if (keys := tuple(record)) not in layouts:
+            layouts[keys] = wanted.layout(keys, Place(path, line))
+        yield line, layouts[keys], [*record.values()]
+    else:
+        if array:
+            raise Invalid("The JSON array is never closed.", "Save all of it.", Place(path, line))
+    if layouts:  # a column that is not required may be absent from some rows, but not from all
+        seen = {columns.column(key): None for keys in layouts for key in keys}
+        columns.require(wanted.aliases.values(), seen, Place(path))
 
 
-def _record(text: str, start: int) -> tuple[Row, int]:
+def _record(text: str, start: int) -> tuple[dict[str, Any], int]:
     record, end = _DECODER.raw_decode(text, start)
     if not isinstance(record, dict):
         raise ValueError("it is not an object")
-    typed: Row = {}
+    typed: dict[str, Any] = {}
     for key, cell in record.items():
+        if isinstance(cell, str) and cell.isascii() and key.isascii() and "\r" not in cell:
+            continue  # nearly every cell
         check_value(key)
         if isinstance(cell, str):
             record[key] = with_plain_line_ends(cell)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from adoptgate.spec.columns import folded
 from adoptgate.spec.fields import Count, Json, Name, Strict, Text
 from adoptgate.spec.rubrics import Rubric
 from adoptgate.spec.rules import DataFile
@@ -82,7 +83,7 @@ class Judges(Strict):
     @field_validator("panel")
     @classmethod
     def _names_differ(cls, panel: list[JudgeEntry]) -> list[JudgeEntry]:
-        names = [judge.name.casefold() for judge in panel]
+        names = [folded(judge.name) for judge in panel]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"Two judges are named {code(repeated[0])}. Rename one.")
         return panel

@@ -4,10 +4,13 @@ import math
 import re
 from functools import lru_cache
 
+from adoptgate.spec import limits
+from adoptgate.spec.columns import folded
 from adoptgate.text import code
 
 _DECIMAL = re.compile(r"[-+]?(\d{1,400}([.,]\d{0,400})?|[.,]\d{1,400})([eE][-+]?\d{1,4})?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s])\d{3}(\1\d{3}){0,3}")
 
 
 def number(written: str, largest: float = math.inf) -> float:
@@ -23,10 +26,22 @@ def number(written: str, largest: float = math.inf) -> float:
     raise ValueError(f"{code(written)} is not a number")
 
 
-@lru_cache(maxsize=4096)
+def whole_number(written: str) -> int:
+    """A count. It has no fraction, so `1,200` and `1.200` can only have thousands separators."""
+    if grouped := _GROUPED.fullmatch(written):
+        if re.fullmatch(r"\d+[.,]000", written):
+            raise ValueError(f"{code(written)} could have a decimal mark or a thousands separator")
+        written = written.replace(grouped[1], "")
+    value = number(written)
+    if not (value.is_integer() and 0 <= value <= limits.NUMBER):
+        raise ValueError(f"{code(written)} is not a count")
+    return int(value)
+
+
+@lru_cache(maxsize=2**16)
 def canonical(written: str) -> float | str:
     """One value for every spelling: `7`, `7.0` and `7,0`; `$2` and `2`; `Pass` and `pass`."""
     try:
         return number(written.strip("$"), largest=0) if written else ""
     except ValueError:
-        return " ".join(written.casefold().split())
+        return folded(written)

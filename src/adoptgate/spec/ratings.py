@@ -1,15 +1,18 @@
 """Score files and label files: who said what about each item."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter, itemgetter
 from sys import intern
 from typing import NamedTuple
 
 from adoptgate import digests
 from adoptgate.errors import Invalid, Place
 from adoptgate.spec import tables
-from adoptgate.spec.numbers import canonical
+from adoptgate.spec.columns import folded
+from adoptgate.spec.numbers import canonical, whole_number
 from adoptgate.spec.samples import Sample, name_in
 from adoptgate.text import code, suggest
 
@@ -38,14 +41,13 @@ class Ratings:
 
     @cached_property
     def digest(self) -> str:
-        return digests.of({rater.casefold(): self.digest_of(rater) for rater in self.by_rater})
+        return digests.of({folded(rater): self.digest_of(rater) for rater in self.by_rater})
 
     def digest_of(self, rater: str) -> str:
         """Of all that one rater's rows hold."""
         if rater not in self._digests:
-            rows = self.of(rater).items()
-            cells = {item: [*map(canonical, rating[1:])] for item, rating in rows}
-            self._digests[rater] = digests.of(cells)
+            rows = self.of(rater)
+            self._digests[rater] = _digest(rows, sorted(rows), Rating._fields[1:])
         return self._digests[rater]
 
     def digest_of_scores(self, rater: str, sample: Sample | None) -> str:
@@ -53,16 +55,16 @@ class Ratings:
         key = (rater, sample and sample.digest)
         if key not in self._digests:
             rows = self.of(rater)
-            self._digests[key] = digests.of({
-                item: (canonical(rating.value), canonical(rating.cost_usd))
-                for item in (sample.ids if sample else rows)
-                if (rating := rows.get(item)) and rating.value
-            })  # fmt: skip
+            ids = sample.ids if sample else rows
+            scored = sorted([item for item in ids if item in rows and rows[item].value])
+            self._digests[key] = _digest(rows, scored, ("value", "cost_usd"))
         return self._digests[key]
 
     def of(self, rater: str) -> dict[str, Rating]:
+        if rater in self.by_rater:
+            return self.by_rater[rater]
         for name, rows in self.by_rater.items():
-            if name.casefold() == rater.casefold():
+            if folded(name) == folded(rater):
                 return rows
         raise Invalid(
             f"No row is from {code(rater)}.",
@@ -72,34 +74,57 @@ class Ratings:
 
 
 def read_scores(path: str, content: bytes, aliases: Mapping[str, str]) -> Ratings:
-    rows = tables.rows(path, content, ["id", "judge", "score"], aliases)
-    return _collect(path, rows, "judge", "score")
+    return _read(path, content, aliases, "judge", "score")
 
 
 def read_labels(path: str, content: bytes, aliases: Mapping[str, str]) -> Ratings:
-    rows = tables.rows(path, content, ["id", "annotator", "label"], aliases)
-    return _collect(path, rows, "annotator", "label")
+    return _read(path, content, aliases, "annotator", "label")
 
 
-def _collect(path: str, rows: Iterator[tuple[int, tables.Row]], who: str, what: str) -> Ratings:
+def _read(path: str, content: bytes, aliases: Mapping[str, str], who: str, what: str) -> Ratings:
     by_rater: dict[str, dict[str, Rating]] = {}
-    spellings: dict[str, str] = {}
-    columns = (what, *Rating._fields[2:])
-    for line, row in rows:
-        item, rater = name_in(row, "id", path, line), name_in(row, who, path, line)
-        if rater not in by_rater:
-            rater = spellings.setdefault(rater.casefold(), rater)
-            by_rater.setdefault(rater, {})
-        ratings = by_rater[rater]
+    first_spellings: dict[str, str] = {}
+    raters: dict[str, str] = {}
+    columns, last_layout = ("id", who, what, *Rating._fields[2:]), None
+    for line, layout, cells in tables.records(path, content, columns[:3], aliases):
+        if layout is not last_layout:
+            pick, last_layout = itemgetter(*(layout.get(name, -1) for name in columns)), layout
+        cells.append("")  # for the columns that the file lacks
+        try:
+            # Values repeat from row to row, so each is held once.
+            item, written_rater, *values = map(intern, map(str.strip, pick(cells)))
+        except TypeError as error:
+            cause = "This row has a list or a mapping where one value belongs."
+            raise Invalid(cause, f"Give each {what} a row.", Place(path, line)) from error
+        if written_rater not in raters:
+            rater = name_in(written_rater, who, path, line)
+            raters[written_rater] = first_spellings.setdefault(folded(rater), rater)
+            by_rater.setdefault(raters[written_rater], {})
+        item, ratings = name_in(item, "id", path, line), by_rater[raters[written_rater]]
         if item in ratings:
             raise Invalid(
-                f"{code(rater)} already rated {code(item)} on line {ratings[item].line}.",
+                f"{code(written_rater)} already rated {code(item)} on line {ratings[item].line}.",
                 "Keep one of the two rows.",
                 Place(path, line),
             )
-        # Values repeat from row to row, so each is held once.
-        cells = [intern(str(row[name]).strip()) if name in row else "" for name in columns]
-        ratings[item] = Rating(line, *cells)
+        ratings[item] = Rating(line, *values)
     if not by_rater:
         raise Invalid("The file has no rows.", f"Add a row for each {what}.", Place(path))
     return Ratings(path, by_rater)
+
+
+def _digest(rows: Mapping[str, Rating], ids: list[str], fields: Iterable[str]) -> str:
+    """Column by column, so that each distinct spelling is worked out once."""
+    ratings, parts = [rows[item] for item in ids], [digests.of(ids)]
+    for name in fields:
+        cells = [*map(attrgetter(name), ratings)]
+        meanings = {cell: str(_meaning(name, cell)) for cell in set(cells)}
+        parts.append(digests.of([*map(meanings.get, cells)]))
+    return digests.of(parts)
+
+
+def _meaning(field: str, cell: str) -> float | str:
+    if field.endswith("_tokens"):
+        with suppress(ValueError):
+            return whole_number(cell)
+    return canonical(cell)

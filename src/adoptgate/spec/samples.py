@@ -1,6 +1,7 @@
 """A sample: the items that a trial measures."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,7 +70,7 @@ def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample
     rows = tables.rows(path, content, ["id"], aliases)
     del content  # it may be a gigabyte, and the rows are about to be another
     for line, row in rows:
-        item_id = row["id"] = name_in(row, "id", path, line)
+        item_id = row["id"] = name_in(row["id"], "id", path, line)
         if twin := items.get(item_id):
             raise Invalid(
                 f"The id {code(item_id)} is also on line {twin.line}.",
@@ -83,11 +84,11 @@ def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample
     return Sample(path, list(items.values()))
 
 
-def name_in(row: tables.Row, column: str, path: str, line: int) -> str:
+def name_in(cell: object, column: str, path: str, line: int) -> str:
     """A cell that names something, such as an id or a judge."""
-    name = cell.strip() if isinstance(cell := row[column], str) else ""
+    name = cell.strip() if isinstance(cell, str) else ""
     if 0 < len(name) <= limits.NAME_CHARACTERS:
-        return intern(name)  # a score file repeats each id for every judge
+        return intern(unicodedata.normalize("NFC", name))  # score files repeat each id
     if name:
         cause = f"The {code(column)} is over {limits.NAME_CHARACTERS:,} characters long."
         raise Invalid(cause, "Use a shorter one.", Place(path, line))

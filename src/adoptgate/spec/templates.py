@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from adoptgate.spec.columns import column
+
 _PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w .-]{0,200}?)\s*\}\}")
 # Jinja's filters, indexes and blocks, and Handlebars' blocks.
 _LOGIC = re.compile(
@@ -12,7 +14,7 @@ _SINGLE_BRACES = re.compile(r"(?<!\{)\{([^\W\d]\w{0,200})\}")
 
 
 def columns(template: str) -> list[str]:
-    return list(dict.fromkeys(name.casefold() for name in _PLACEHOLDER.findall(template)))
+    return list(dict.fromkeys(map(column, _PLACEHOLDER.findall(template))))
 
 
 def logic(template: str) -> str | None:
@@ -22,8 +24,8 @@ def logic(template: str) -> str | None:
 
 def in_single_braces(template: str) -> list[str]:
     """Names written as `{name}`, which is plain text here but a placeholder elsewhere."""
-    return [name.casefold() for name in _SINGLE_BRACES.findall(template)]
+    return [*map(column, _SINGLE_BRACES.findall(template))]
 
 
 def fill(template: str, value: Callable[[str], str]) -> str:
-    return _PLACEHOLDER.sub(lambda found: value(found[1].casefold()), template)
+    return _PLACEHOLDER.sub(lambda found: value(column(found[1])), template)
