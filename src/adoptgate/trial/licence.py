@@ -34,7 +34,7 @@ class Round(Strict):
     number: int
     began: datetime
     first: int
-    """The round that drift is measured against."""
+    """The earliest round that drift is measured against."""
     url: str = ""
     """The digest of the address that was called."""
 
@@ -105,8 +105,10 @@ class Held(Strict):
     judges: list[str]
     names: list[str]
     decisions: list[str] = []
+    lost: list[str] = []
+    """The decisions that they were once licensed for, and are not now."""
     licence: Licence | None = None
-    """The latest that applies to them."""
+    """The one that settles it."""
     until: datetime | None = None
     why: str = ""
     """Why `gate` is not among the decisions."""

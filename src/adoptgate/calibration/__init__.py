@@ -1,0 +1,1 @@
+"""Judges measured against people, and probed for bias. Nothing here reads the ledger."""

@@ -1,0 +1,165 @@
+"""The labelled set: its two files checked against the rubric, and split for tuning."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, fields
+from functools import cache
+
+from adoptgate import digests
+from adoptgate.calibration import sheet
+from adoptgate.errors import Invalid, Place
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.criteria import KINDS, Criteria
+from adoptgate.spec.ratings import Rating, canonical
+from adoptgate.spec.rubrics import Graded, Labelled, Rubric
+from adoptgate.spec.samples import Sample
+from adoptgate.text import code, codes, count
+from adoptgate.trial import items
+from adoptgate.trial.items import StoredItem
+from adoptgate.trial.labelled import LabelledItem
+from adoptgate.trial.licence import Scheme
+
+ONE_TUNING_ITEM_IN = 3
+_PASS_AND_FAIL = ["fail", "pass"]
+_VERDICTS = {"pass": 1, "yes": 1, "true": 1, "fail": 0, "no": 0, "false": 0}
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    sample: Sample
+    scheme: Scheme
+    items: list[LabelledItem]
+    """Those that someone labelled. The rest are never graded, so never paid for."""
+    warnings: list[str]
+
+    @property
+    def digest(self) -> str:
+        labels = {item.digest: item.labels for item in self.items}
+        return digests.of([labels, self.scheme.model_dump()])
+
+
+def read(gate: Snapshot, rubric: Rubric) -> LabelledSet:
+    sample, ratings = gate.sample("calibration"), gate.labels()
+    written, strangers = sheet.by_item(sample, ratings)
+    if not written:
+        raise Invalid(
+            "No label belongs to an item of the calibration sample.",
+            f"Fill in `label`, beside the sample's ids, such as {code(sample.items[0].id)}.",
+            Place(ratings.path),
+        )
+    scheme, values = _interpret(gate, rubric, written, ratings.path)
+    labelled = [
+        LabelledItem(
+            **{field.name: getattr(item, field.name) for field in fields(item)},
+            labels=values[item.id],
+            tuning=int(digests.of(kin(item))[:8], 16) % ONE_TUNING_ITEM_IN == 0,
+        )
+        for item in items.store(sample, slice_columns(gate.criteria))
+        if item.id in values
+    ]
+    warnings = []
+    if strangers:
+        ids = f"{count(len(strangers), 'id')} that the calibration sample lacks"
+        warnings.append(f"The labels of {ids} are ignored: {codes(strangers, 3)}.")
+    return LabelledSet(sample, scheme, labelled, warnings)
+
+
+def kin(item: StoredItem) -> str:
+    """What puts an item in the tuning part. No other row has a say, so the set can grow."""
+    return item.slices.get("task") or item.text or item.id
+
+
+def slice_columns(criteria: Criteria) -> list[str]:
+    sections = filter(None, [*map(criteria.section, KINDS), criteria.calibration])
+    return sorted({rule.each for section in sections for rule in section.rules if rule.each})
+
+
+def lacking_slices(gate: Snapshot, labelled: LabelledSet) -> Iterator[str]:
+    """The registered slices of the gated samples that nobody labelled an item of."""
+    for kind in KINDS:
+        section = gate.criteria.section(kind)
+        if section and f"{kind}.sample" in gate.criteria.data_files:
+            for column in sorted({rule.each for rule in section.rules if rule.each}):
+                gated = {item.text(column).strip() for item in gate.sample(kind).items}
+                covered = {item.slices.get(column) for item in labelled.items}
+                yield from (f"{column}: {name}" for name in sorted(gated) if name not in covered)
+
+
+def _interpret(
+    gate: Snapshot, rubric: Rubric, written: sheet.Labels, path: str
+) -> tuple[Scheme, dict[str, dict[str, float]]]:
+    section = gate.criteria.calibration
+    assert section
+    if isinstance(rubric, Labelled) and (
+        isinstance(rubric.labels, list) or section.pass_line is None
+    ):
+        label, classes = rubric.label, sorted(sorted(rubric.labels), key=rubric.score)
+        scheme = Scheme(kind="labels", classes=classes, level=section.level or "nominal")
+        return scheme, _values(written, lambda text: classes.index(label(text)), path)
+
+    spellings = [rating.value for ratings in written.values() for rating in ratings.values()]
+    scale = Graded(kind="graded", scale=section.scale) if section.scale else rubric
+    if not section.scale:
+        _check_not_binary(rubric, set(spellings), path)
+    named = scale.labels if isinstance(scale, Labelled) else ()
+    own_words = {name.casefold() for name in named} - _VERDICTS.keys()
+    in_verdicts = sum(text.casefold() in _VERDICTS for text in spellings) > len(spellings) / 2
+    values = _values(written, _verdict if in_verdicts and not own_words else scale.score, path)
+    two_valued = all(value in (0, 1) for labels in values.values() for value in labels.values())
+    scheme = Scheme(
+        kind="verdicts" if two_valued else "scores",
+        classes=_PASS_AND_FAIL,
+        level="nominal" if two_valued else section.level or ("nominal" if named else "interval"),
+        pass_line=_pass_line(gate),
+    )
+    return scheme, values
+
+
+def _values(
+    written: sheet.Labels, value_of: Callable[[str], float], path: str
+) -> dict[str, dict[str, float]]:
+    remembered = cache(value_of)
+
+    def value(rating: Rating) -> float:
+        try:
+            return float(remembered(rating.value))
+        except ValueError as error:
+            raise Invalid(
+                f"{error}.",
+                "Correct the label, or leave it empty. If people used another scale than the "
+                "rubric's, give it as `scale` under `calibration`.",
+                Place(path, rating.line),
+            ) from error
+
+    return {
+        item: {annotator: value(rating) for annotator, rating in sorted(ratings.items())}
+        for item, ratings in written.items()
+    }
+
+
+def _verdict(written: str) -> float:
+    if written.casefold() not in _VERDICTS:
+        raise ValueError(f"{code(written)} is not `pass` or `fail`, as most of the labels are")
+    return _VERDICTS[written.casefold()]
+
+
+def _check_not_binary(rubric: Rubric, spellings: Collection[str], path: str) -> None:
+    only_0_and_1 = set(map(canonical, spellings)) == {0, 1}
+    if only_0_and_1 and isinstance(rubric, Graded) and rubric.scale != (0, 1):
+        raise Invalid(
+            f"Every label is 0 or 1, on a scale to {rubric.scale[1]:g}.",
+            "If they mean fail and pass, add `scale: [0, 1]` under `calibration`.",
+            Place(path),
+        )
+
+
+def _pass_line(gate: Snapshot) -> float:
+    criteria = gate.criteria
+    for section in (criteria.calibration, criteria.model_swap, criteria.judge_swap):
+        line: float | None = getattr(section, "pass_line", None)
+        if line is not None:
+            return line
+    raise Invalid(
+        "Kappa needs a pass line, to turn the judges' scores into pass and fail.",
+        "Add `pass_line`, from 0 to 1.",
+        gate.criteria_document.place("calibration"),
+    )

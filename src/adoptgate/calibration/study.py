@@ -1,0 +1,90 @@
+"""The measuring that one sitting takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from adoptgate.calibration import probes, validity
+from adoptgate.calibration.findings import series_of
+from adoptgate.calibration.labels import LabelledSet
+from adoptgate.measure import jobs
+from adoptgate.measure.jobs import Call
+from adoptgate.measurements import Measurement
+from adoptgate.snapshot import recorded
+from adoptgate.snapshot.resolved import Judge
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.calibration import Calibration
+from adoptgate.spec.ratings import read_scores
+from adoptgate.spec.samples import Item, Sample
+from adoptgate.trial import items
+from adoptgate.trial.labelled import LabelledItem
+from adoptgate.trial.licence import Round, Sitting
+
+
+@dataclass(frozen=True)
+class Seated:
+    """Some judges, and the commit whose lineup names them."""
+
+    judges: Sequence[Judge]
+    side: Snapshot
+
+    def rows(self, sample: Sample) -> dict[str, str]:
+        """A recorded judge's identity may cover another sample's rows, so a licence names these."""
+        return {
+            judge.identity: scores.digest_of_scores(judge.name, sample)[:16]
+            for judge in self.judges
+            if judge.recorded
+            for scores in [self.side.recorded(judge.recorded, read_scores)]
+        }
+
+
+@dataclass(frozen=True)
+class Study:
+    sitting: Sitting
+    items: list[LabelledItem]
+    order: list[Item]
+    jobs: list[Call] = field(default_factory=list)
+    known: list[Measurement] = field(default_factory=list)
+    """Recorded scores, and those that the ledger already holds."""
+
+
+def plan(
+    section: Calibration,
+    labelled: LabelledSet,
+    panel: Seated,
+    incumbent: Seated | None,
+    rounds: Mapping[str, Round],
+) -> Study:
+    """The incumbent's judges only grade. The panel's are probed too."""
+    sides = [panel, *([incumbent] if incumbent else [])]
+    sitting = Sitting(
+        judges=sorted(judge.identity for judge in panel.judges),
+        rubric=validity.rubric_digest(panel.judges),
+        sample=labelled.sample.digest,
+        labelled=labelled.digest,
+        scheme=labelled.scheme,
+        rounds=dict(rounds),
+        rows={k: v for side in reversed(sides) for k, v in side.rows(labelled.sample).items()},
+        limits=validity.limits_digest(section),
+    )
+    by_id = {item.id: item for item in labelled.sample.items}
+    ids = items.seeded_order(sitting.sample, (item.id for item in labelled.items))
+    study = Study(sitting, labelled.items, [by_id[item] for item in ids])
+    calls = {}
+    for seated in sides:
+        for judge in seated.judges:
+            series = series_of(sitting, judge.identity)
+            if judge.recorded:
+                scores = seated.side.recorded(judge.recorded, read_scores)
+                study.known.extend(
+                    replace(measurement, subject=series.subject, repeat=series.repeat)
+                    for measurement in recorded.measurements(
+                        scores, judge.name, judge.rubric, ids, judge.identity
+                    )
+                )
+                continue
+            asked = {*section.probes, *probes.asked_of(judge, section.rules)}
+            probing = probes.calls(judge, series, study.order, asked if seated is panel else ())
+            for call in (replace(jobs.grading(judge), series=series), *probing):
+                calls[call.series] = call
+    study.jobs.extend(calls.values())
+    return study
