@@ -1,16 +1,20 @@
 """Two panels' measurements as a frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from adoptgate.calibration import biases, findings
 from adoptgate.decide.frame import Frame, passes, values
+from adoptgate.decide.metrics import people
+from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.measurements import Series
 from adoptgate.snapshot.resolved import Judge, Panel
 from adoptgate.spec.judge_swap import JudgeSwap
-from adoptgate.spec.rules import SwapSection
-from adoptgate.stats.arrays import Floats
+from adoptgate.spec.rules import Rule, SwapSection
+from adoptgate.stats.arrays import TOLERANCE, Floats
 from adoptgate.swaps.kind import Frames
 from adoptgate.trial.evidence import Evidence
 
@@ -37,7 +41,27 @@ def frames(evidence: Evidence, section: SwapSection) -> Frames:
         )
         return compare(evidence, before, after, line, question)
 
-    return lambda rule: scoped(rule and rule.judge, rule and rule.question)
+    def frame(rule: Rule | None) -> Frame:
+        if rule and rule.metric in people.NAMES:
+            return _of_the_candidate(evidence, rule, section.max_missing)
+        return scoped(rule and rule.judge, rule and rule.question)
+
+    return frame
+
+
+def _of_the_candidate(evidence: Evidence, rule: Rule, max_missing: float) -> Frame:
+    """These measurements are beside the sample's own grades, so their gaps are counted here."""
+    if "labels" not in METRICS[rule.metric].needs:
+        frame = biases.of_swap(evidence).frame(rule.metric, rule.judge)
+    elif found := findings.of_swap(evidence):
+        frame = found.frame(rule, panels(evidence)[0].judges)
+    else:
+        doubt = "the criteria have no `calibration` section"
+        return replace(Frame.of([], "", {}, np.zeros(0, dtype=np.bool_)), doubt=doubt)
+    missing = len(frame) - int(frame.scored.sum())
+    if missing > max_missing * len(frame) + TOLERANCE and not frame.doubt:
+        return replace(frame, doubt=f"{missing:,} of {len(frame):,} went unscored")
+    return frame
 
 
 def compare(

@@ -1,5 +1,7 @@
 """A judge swap's rules, data and judges checked against each other, before any call."""
 
+from adoptgate.calibration import review as calibration
+from adoptgate.decide.metrics import people
 from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.errors import Invalid, Place
 from adoptgate.judging import prompts
@@ -11,7 +13,7 @@ from adoptgate.spec.ratings import read_scores
 from adoptgate.spec.rubrics import Checklist, Labelled
 from adoptgate.spec.rules import Rule
 from adoptgate.spec.samples import Sample
-from adoptgate.text import code, suggest
+from adoptgate.text import code
 
 
 def review(gate: Snapshot, lineup: Lineup) -> list[str]:
@@ -33,6 +35,7 @@ def review(gate: Snapshot, lineup: Lineup) -> list[str]:
             )
         _check_columns(rule, sample, place)
         check_scope(rule, lineup.panel, place)
+        check_bias(rule, None, gate, place)
     check_judges(lineup.panel, gate, sample)
     recorded_scores(lineup.panel.judges, gate, sample)
     baseline_scores(lineup.panel, gate, sample)
@@ -45,6 +48,8 @@ def _check_columns(rule: Rule, sample: Sample, place: Place) -> None:
     needs, needed_by = METRICS[rule.metric].needs, f"the rule on {code(rule.metric)}"
     if rule.each:
         sample.require([rule.each], needed_by, may_be_empty=True)
+    if "self_preference" in needs:
+        sample.require(["system"], needed_by)
     if "system" in needs:
         sample.require(["system"], needed_by)
     if "two systems" in needs and (
@@ -59,13 +64,7 @@ def check_scope(rule: Rule, panel: Panel, place: Place) -> None:
     """The judge or the question that a rule names must be in the panel."""
     if rule.check:
         raise Invalid("A judge swap has no checks.", "Remove `check`.", place)
-    names = [judge.name for judge in panel.judges]
-    if rule.judge and rule.judge not in names:
-        raise Invalid(
-            f"The panel {code(panel.label)} has no judge {code(rule.judge)}.",
-            suggest(rule.judge, names),
-            place,
-        )
+    calibration.check_judge_named(rule, panel, place)
     for judge in panel.judges if rule.question else ():
         asks = isinstance(judge.rubric, Checklist) and rule.question in judge.rubric.questions
         if not asks or judge.recorded:
@@ -74,6 +73,18 @@ def check_scope(rule: Rule, panel: Panel, place: Place) -> None:
                 "Name a question of a `checklist` rubric whose judges are all called.",
                 place,
             )
+
+
+def check_bias(rule: Rule, candidate: Panel | None, gate: Snapshot, place: Place) -> None:
+    """For rules on people and on bias. Only the candidate is probed, so only it must allow that."""
+    if rule.metric not in people.NAMES:
+        return
+    if "labels" in METRICS[rule.metric].needs and gate.criteria.calibration is None:
+        raise Invalid(
+            f"{code(rule.metric)} needs people's labels.", "Add a `calibration` section.", place
+        )
+    if candidate:
+        calibration.check_rule(rule, candidate, gate.sample("judge_swap"), place)
 
 
 def check_judges(panel: Panel, side: Snapshot, sample: Sample) -> None:

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+from adoptgate.calibration import probes, validity
+from adoptgate.calibration.people import People
+from adoptgate.calibration.study import Study
 from adoptgate.decide.metrics.registry import METRICS
-from adoptgate.errors import Invalid
+from adoptgate.errors import Incomplete, Invalid
 from adoptgate.judging import prompts
 from adoptgate.measure import jobs
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements, Series
 from adoptgate.snapshot.resolved import Judge, Panel
 from adoptgate.spec.ratings import canonical, read_scores
+from adoptgate.spec.rules import Rule
 from adoptgate.swaps.judges import review
 from adoptgate.swaps.kind import Setting, Work
 from adoptgate.text import code
@@ -22,6 +26,16 @@ RETEST = 1  # the repeat under which the incumbent's second grades are kept
 class JudgeWork(Work):
     setting: Setting
     judges: list[Judge]
+    rules: list[Rule]
+    """Today's, and the earlier ones that still bind."""
+    study: Study | None = None
+
+    def needs(self, what: str) -> bool:
+        return any(what in METRICS[rule.metric].needs for rule in self.rules)
+
+    def take_on(self, study: Study) -> None:
+        self.study = study
+        self.baseline += study.known
 
     def check(self, table: Measurements, lab: Lab) -> None:
         sample = self.setting.base.sample("judge_swap")
@@ -30,6 +44,20 @@ class JudgeWork(Work):
                 prompts.check_sample(judge.rubric, sample)
         self._check_costs(table)
         super().check(table, lab)
+        if self.study:
+            self._check_labels(self.study)
+            lab.check(self.study.order, self.study.jobs, table)
+
+    def _check_labels(self, study: Study) -> None:
+        criteria = self.setting.base.criteria
+        assert criteria.judge_swap and criteria.calibration
+        figures = People(study.sitting.scheme, study.items).figures
+        obstacle = validity.obstacle(figures, criteria.calibration)
+        for rule in criteria.judge_swap.rules:
+            if obstacle and not rule.advisory and "labels" in METRICS[rule.metric].needs:
+                raise Incomplete(
+                    f"{code(rule.metric)} cannot be decided: {obstacle.why}.", obstacle.fix
+                )
 
     def _check_costs(self, table: Measurements) -> None:
         base = self.setting.base
@@ -60,7 +88,9 @@ def plan(setting: Setting) -> Work:
     _check_change(setting, old, new)
     review.check_judges(new, head, sample)
     for index, rule in enumerate(section.rules):
-        review.check_scope(rule, new, base.criteria_document.place("judge_swap", "rules", index))
+        place = base.criteria_document.place("judge_swap", "rules", index)
+        review.check_scope(rule, new, place)
+        review.check_bias(rule, new, base, place)
 
     by_id = {item.id: item for item in sample.items}
     order = items.seeded_order(sample.digest, by_id)
@@ -69,13 +99,22 @@ def plan(setting: Setting) -> Work:
     for judge in retested.values():
         prompts.check_sample(judge.rubric, sample)
     again = frozenset(order[: section.retest])
-    sections = (section, *setting.earlier_sections)
+    rules = [rule for each in (section, *setting.earlier_sections) for rule in each.rules]
+    probing = {
+        call.series: call
+        for judge in new.judges
+        if judge.callee
+        for call in probes.calls(
+            judge, Series(judge.identity), sample.items, probes.asked_of(judge, rules)
+        )
+    }
     return JudgeWork(
         setting=setting,
         judges=judges,
+        rules=rules,
         order=[by_id[item] for item in order],
-        items=items.store(sample, [r.each for s in sections for r in s.rules if r.each]),
-        jobs=[jobs.grading(judge) for judge in judges if judge.callee],
+        items=items.store(sample, [rule.each for rule in rules if rule.each]),
+        jobs=[*(jobs.grading(judge) for judge in judges if judge.callee), *probing.values()],
         optional_jobs=[jobs.grading(j, repeat=RETEST, only=again) for j in retested.values()],
         recorded=[
             *review.recorded_scores(old.judges, base, sample),
@@ -87,12 +126,6 @@ def plan(setting: Setting) -> Work:
 
 def _check_change(setting: Setting, old: Panel, new: Panel) -> None:
     document = setting.head.lineup_document
-    if old.label == new.label:
-        raise Invalid(
-            f"The judges changed, but their label is still {code(old.label)}.",
-            "Give `judges` a new `label`, so that old scores keep their own name.",
-            document.place("judges", "label"),
-        )
     gone, come = old.without(new), new.without(old)
     called_gone = {judge.name for judge in gone if judge.callee}
     recorded_gone = [judge for judge in gone if judge.recorded]

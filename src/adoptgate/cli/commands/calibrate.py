@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from adoptgate.cli import options
+from adoptgate.errors import Problem
+
+
+@click.command("calibrate")
+@options.head
+@options.criteria
+@options.out
+@options.push
+def command(head: str, criteria: Path | None, out: Path | None, push: bool) -> None:
+    """Measure the judges against people's labels, and record their licence.
+
+    Only commits count. Scores that the ledger holds are used again until `valid_days` have passed.
+    The exit code is 0 if the judges are licensed to gate, 1 if not, 2 for invalid and 3 for
+    incomplete.
+
+    \b
+    Example:
+      adoptgate calibrate --push --out calibration-report
+    """
+    from adoptgate.calibration import reporting
+    from adoptgate.gate import calibrating
+    from adoptgate.report import folder
+
+    if out:
+        folder.prepare(out)
+    try:
+        with options.host() as host:
+            gate = options.gate_path(host, criteria)
+            options.mention_uncommitted(host, gate, head)
+            found = calibrating.calibrate(host, gate, host.repository.commit(head), sync=push)
+    except Problem as problem:
+        gate = str(criteria or options.DEFAULT_CRITERIA)
+        found = calibrating.Calibrated(reporting.of_problem(problem, gate))
+    options.show(found.report, out, found.evidence)
+    raise SystemExit(reporting.EXIT_CODES[found.report.outcome])

@@ -1,0 +1,203 @@
+"""`calibrate`: the judges at one commit, measured against people and recorded."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from adoptgate import __version__
+from adoptgate.calibration import citing, exhibits, reporting, review
+from adoptgate.calibration.evidence import CalibrationEvidence, Record
+from adoptgate.calibration.reporting import CalibrationReport
+from adoptgate.calibration.study import Seated
+from adoptgate.errors import Incomplete, Invalid, Place, Problem
+from adoptgate.gate import exemptions, service, sittings
+from adoptgate.gate.licensing import Licences
+from adoptgate.gate.proposal import Proposal
+from adoptgate.gate.sittings import Sittings
+from adoptgate.git.files import Committed
+from adoptgate.host import Host
+from adoptgate.ledger import spending
+from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger.entries import OPENED, Entry
+from adoptgate.measure import agenda
+from adoptgate.measure.lab import Lab
+from adoptgate.measurements import Measurements
+from adoptgate.report import folder
+from adoptgate.snapshot.identities import resolve
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.text import code
+from adoptgate.trial.licence import Licence
+from adoptgate.trial.record import Ruling, Run
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    report: CalibrationReport
+    evidence: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def calibrate(
+    host: Host, gate: str, commit: str, *, sync: bool = False, afresh: bool = False
+) -> Calibrated:
+    """Scores that are still in date serve again, unless `afresh`."""
+    try:
+        snapshot = Snapshot(Committed(host.repository, commit), gate)
+        if snapshot.criteria.calibration is None:
+            raise Invalid(
+                "The criteria have no `calibration` section.",
+                "Add one with `sample` and `labels`, run `adoptgate freeze`, and commit. "
+                "`adoptgate sheet` writes a sheet to collect labels on.",
+                Place(gate),
+            )
+        ledger = Ledger(host.repository, sync=sync)
+        ledger.publish()
+        return _Calibrating(
+            host, Proposal(gate, commit, commit, sync), snapshot, ledger, afresh
+        ).run()
+    except Problem as problem:
+        return Calibrated(reporting.of_problem(problem, gate))
+
+
+def new_lab(host: Host, gate: Snapshot, ledger: Ledger, name: str, run: str) -> Lab:
+    account = spending.account(ledger.entries, gate.path, gate.criteria, name, run, host.now())
+    git_dir = host.repository.git_dir
+    return Lab(gate.criteria, account, env=host.env, git_dir=git_dir, progress=host.log)
+
+
+def run_fields(host: Host, gate: Snapshot, run: Run, lab: Lab, state: str) -> dict[str, Any]:
+    """What the ledger's entry says of any run that spends, so that the caps can count it."""
+    left = (gate.criteria.budget_usd or 0) - lab.spent_before - lab.committed_usd
+    return {
+        "version": 1,
+        "run": run.id,
+        "at": host.now(),
+        "gate": gate.path,
+        "state": state,
+        "base": run.base,
+        "terms": run.terms,
+        "calls": lab.spend.calls,
+        "usd": lab.committed_usd,
+        "may_spend": max(0, left) if state == OPENED else 0,
+    }
+
+
+class _Calibrating:
+    def __init__(
+        self, host: Host, proposal: Proposal, gate: Snapshot, ledger: Ledger, afresh: bool
+    ) -> None:
+        self._host, self._gate, self._ledger = host, gate, ledger
+        panel, now, commit = resolve(gate).panel, host.now(), proposal.head
+        labelled = review.checked(gate, gate, panel)
+        assert panel
+        self._study = Sittings(ledger, gate, now).plan(
+            labelled, Seated(panel.judges, gate), afresh=afresh
+        )
+        self._table = Measurements(self._study.known)
+        self._licences = Licences(ledger, gate, service.history_at(host, proposal, commit), now)
+        retries = self._licences.retries(panel.judges)
+        run = Run(
+            id=host.new_run_id(),
+            started=now,
+            tool=__version__,
+            base=commit,
+            head=commit,
+            terms=gate.terms,
+            notes=[*map(exemptions.stated, retries), *labelled.warnings],
+        )
+        sitting = self._study.sitting
+        self._record = Record(
+            version=1, gate=gate.path, panel=panel, sitting=sitting, run=run, exceptions=retries
+        )
+        self._lab = new_lab(host, gate, ledger, sitting.id, run.id)
+
+    def run(self) -> Calibrated:
+        self._check_recorded()
+        halt = self._measure()
+        evidence = self._evidence(halt)
+        # What was cut short has no figures: it can neither earn a licence nor lose one.
+        licence = Licence(sitting=self._study.sitting) if halt else evidence.findings.licence
+        held = self._licences.held(self._record.panel.judges, None if halt else licence)
+        evidence = replace(evidence, record=evidence.record.model_copy(update={"held": held}))
+        citing.stamp(self._table, [held])
+        files = evidence.files()
+        report = reporting.report(evidence, files)
+        entry = self._entry(report.outcome, licence, report.reason)
+        if self._was_opened or self._is_news(entry):
+            self._file(entry, {**files, **folder.for_the_record(report)})
+        shown = exhibits.exhibits(evidence.findings, report, self._study.order, self._lab)
+        return Calibrated(report.model_copy(update={"exhibits": shown}), files)
+
+    def _check_recorded(self) -> None:
+        scored = {m.instrument for m in self._study.known if not m.failure}
+        for judge in self._record.panel.judges:
+            if judge.recorded and judge.identity not in scored:
+                raise Invalid(
+                    f"{code(judge.name)} has no score for any labelled item.",
+                    f"Record its scores under ids such as {code(self._study.items[0].id)}.",
+                    Place(judge.recorded.path),
+                )
+
+    def _measure(self) -> Problem | None:
+        study, lab, table = self._study, self._lab, self._table
+        self._was_opened = any(agenda.calls_due(study.order, study.jobs, table).values())
+        if not self._was_opened:
+            return None
+        lab.check(study.order, study.jobs, table)
+        self._open()
+        return lab.measure(study.order, study.jobs, table, save=self._checkpoint)
+
+    def _open(self) -> None:
+        entry = self._entry(OPENED, Licence(sitting=self._study.sitting))
+        self._ledger.write(entry, self._evidence().files())
+
+    def _checkpoint(self) -> None:
+        with suppress(Incomplete):  # the journal has it all, and the next save may get through
+            self._open()
+
+    def _file(self, entry: Entry, files: Mapping[str, bytes]) -> None:
+        try:
+            self._ledger.write(entry, files)
+        except Incomplete as problem:
+            self._ledger.write(entry, files, push=False)
+            problem.fix += " The results are kept in this clone; run again here to push them."
+            raise
+
+    def _is_news(self, entry: Entry) -> bool:
+        runs = [
+            e for e in self._ledger.of(entry.gate) if (e.kind, e.trial) == (entry.kind, entry.trial)
+        ]
+        return [(e.terms, e.state, e.licence) for e in runs[-1:]] != [
+            (entry.terms, entry.state, entry.licence)
+        ]
+
+    def _evidence(self, halt: Problem | None = None) -> CalibrationEvidence:
+        gate, lab = self._gate, self._lab
+        so_far = {
+            "spend": lab.spend,
+            "spent_before": lab.spent_before,
+            "rates": lab.rates(job.callee for job in self._study.jobs),
+            "halt": halt and Ruling(verdict=halt.verdict, reason=halt.reason, fix=halt.fix),
+        }
+        run = self._record.run.model_copy(update=so_far)
+        return CalibrationEvidence(
+            record=self._record.model_copy(update={"run": run}),
+            criteria_document=gate.criteria_document,
+            criteria=gate.criteria,
+            lock=gate.lock_document.text,
+            items=self._study.items,
+            measurements=self._table,
+        )
+
+    def _entry(self, state: str, licence: Licence, reason: str = "") -> Entry:
+        record = self._record
+        return Entry(
+            **run_fields(self._host, self._gate, record.run, self._lab, state),
+            kind=sittings.KIND,
+            trial=record.sitting.id,
+            change=f"Calibration of the judges {code(record.panel.label)}",
+            reason=reason,
+            sample=record.sitting.sample,
+            exceptions=[*map(exemptions.digest, record.exceptions)],
+            licence=licence,
+        )

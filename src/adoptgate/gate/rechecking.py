@@ -1,0 +1,163 @@
+"""The model in service, asked its cases again and held to the rules that need no incumbent."""
+
+import copy
+from contextlib import suppress
+
+from adoptgate import __version__, digests
+from adoptgate.errors import Incomplete, Problem
+from adoptgate.gate import admission, calibrating, deciding, exemptions, sittings
+from adoptgate.gate.deciding import Decision
+from adoptgate.gate.licensing import Licences
+from adoptgate.gate.proposal import Proposal, Swap
+from adoptgate.host import Host
+from adoptgate.ledger import reuse
+from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger.entries import OPENED, Entry, Side
+from adoptgate.measurements import Measurements
+from adoptgate.report import folder
+from adoptgate.report.model import TONES, GateReport
+from adoptgate.snapshot.resolved import Lineup
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.model_swap import ModelSwap
+from adoptgate.swaps.kind import Setting
+from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.text import code, count
+from adoptgate.trial.evidence import Evidence
+from adoptgate.trial.record import Record, Ruling, Run, Standing
+from adoptgate.verdicts import Verdict
+
+KIND = "check"
+ABSOLUTE = ("pass_rate", "score")
+_STATES: dict[Verdict, str] = {"no-swap": "held", "reject": "missed"}
+
+
+def absolute_part(section: ModelSwap | None) -> ModelSwap | None:
+    """The section without what compares two models. None if no binding rule is left."""
+    rules = [rule for rule in section.rules if rule.metric in ABSOLUTE] if section else []
+    if section is None or all(rule.advisory for rule in rules):
+        return None
+    return section.model_copy(update={"rules": rules, "null_answer": None, "stop_early": None})
+
+
+class Recheck:
+    """A model swap whose two sides are one, under an identity that no earlier run has answered."""
+
+    def __init__(
+        self, host: Host, proposal: Proposal, gate: Snapshot, lineup: Lineup, ledger: Ledger
+    ) -> None:
+        assert lineup.model
+        self._host, self._ledger, self._model = host, ledger, lineup.model
+        self._whole = gate.criteria.model_swap
+        self._gate = gate = copy.copy(gate)
+        gate.criteria = gate.criteria.model_copy(update={"model_swap": absolute_part(self._whole)})
+        trial = admission.name_trial(Swap(proposal, gate, gate, lineup, lineup), "model_swap")
+        self._subject = Side(lineup=lineup.identity, identity=trial.id)
+        self._name, self._earlier = self._round()
+        unanswered = lineup.model.model_copy(update={"identity": self._name})
+        side = lineup.model_copy(update={"model": unanswered})
+        self._trial = trial.model_copy(update={"incumbent": side, "candidate": side})
+        commit, run = proposal.head, host.new_run_id()
+        self._run = Run(
+            id=run, started=host.now(), tool=__version__, base=commit, head=commit, terms=gate.terms
+        )
+        self._lab = calibrating.new_lab(host, gate, ledger, self._name, run)
+        setting = Setting(self._trial, gate, gate, commit, host.repository, host.env, log=host.log)
+        self._work = SWAP_KINDS["model_swap"].work(setting)
+        self._table = Measurements(
+            m for entry in self._earlier for m in reuse.of_run(ledger, entry)
+        )
+
+    def report(self, licences: Licences) -> GateReport:
+        standing, halt = licences.enforce(Standing(), self._work, self._trial), None
+        if not standing.ruling:
+            self._work.check(self._table, self._lab)
+            self._save(standing)
+            halt = self._work.measure(
+                self._table, self._lab, lambda: self._try_to_save(standing), None
+            )
+        evidence = self._evidence(standing, halt)
+        report = self._worded(evidence, deciding.decide(evidence))
+        if not standing.ruling:
+            entry = self._entry(_STATES.get(report.verdict, report.verdict), report.reason)
+            self._ledger.write(entry, {**evidence.files(), **folder.for_the_record(report)})
+        return report
+
+    def _round(self) -> tuple[str, list[Entry]]:
+        """A check that missed or broke off is taken up again, so a re-run is no second roll."""
+        past = [
+            entry
+            for entry in self._ledger.of(self._gate.path)
+            if entry.kind == KIND and entry.candidate.identity == self._subject.identity
+        ]
+        runs = [entry for entry in past if entry.trial == past[-1].trial]
+        if runs and runs[-1].state != "held" and self._host.now() - runs[0].at < sittings.RERUN:
+            return runs[-1].trial, runs[-1:]
+        return digests.short([KIND, self._subject.identity, len(past)]), []
+
+    def _save(self, standing: Standing) -> None:
+        self._ledger.write(self._entry(OPENED), self._evidence(standing).files())
+
+    def _try_to_save(self, standing: Standing) -> None:
+        with suppress(Incomplete):
+            self._save(standing)
+
+    def _evidence(self, standing: Standing, halt: Problem | None = None) -> Evidence:
+        ruling = halt and Ruling(verdict=halt.verdict, reason=halt.reason, fix=halt.fix)
+        run = self._run.model_copy(update={"spend": self._lab.spend, "halt": ruling})
+        return Evidence(
+            record=Record(version=1, trial=self._trial, run=run, standing=standing),
+            criteria_document=self._gate.criteria_document,
+            criteria=self._gate.criteria,
+            lock=self._gate.lock_document.text,
+            items=self._work.items,
+            measurements=self._table,
+        )
+
+    def _worded(self, evidence: Evidence, decision: Decision) -> GateReport:
+        assert self._whole
+        ruling, model = decision.ruling, code(self._model.source)
+        headline = "Incomplete: the model in service was not checked"
+        if ruling.verdict == "adopt":
+            headline = "The model in service meets its rules"
+            cases = count(decision.scored, "case")
+            ruling = Ruling(
+                verdict="no-swap", reason=f"{model} meets its absolute rules on {cases}."
+            )
+        elif ruling.verdict == "reject":
+            headline = "The model in service misses a rule"
+            ruling = Ruling(
+                verdict="reject",
+                reason=f"For {model}, {ruling.reason}",
+                fix="Find out what changed at the provider, and propose a swap if it lasts. "
+                "Running again today gives the same result; tomorrow's check asks afresh.",
+            )
+        lines = [
+            evidence.criteria_document.place("model_swap", "rules", index).line
+            for index, rule in enumerate(self._whole.rules)
+            if rule.metric in ABSOLUTE
+        ]
+        exceptions = evidence.record.standing.exceptions
+        return GateReport(
+            **dict(ruling),
+            headline=headline,
+            tone=TONES[ruling.verdict],
+            gate=self._gate.path,
+            rules=[
+                r.model_copy(update={"line": n})
+                for r, n in zip(decision.rules, lines, strict=False)
+            ],
+            warnings=[*map(exemptions.stated, exceptions)],
+            exceptions=exceptions,
+            provenance={"Check of the model": f"{code(self._name)}, run {code(self._run.id)}"},
+            spend=self._lab.spend,
+        )
+
+    def _entry(self, state: str, reason: str = "") -> Entry:
+        return Entry(
+            **calibrating.run_fields(self._host, self._gate, self._run, self._lab, state),
+            kind=KIND,
+            trial=self._name,
+            change=f"Check of the model {code(self._model.source)}",
+            reason=reason,
+            candidate=self._subject,
+        )

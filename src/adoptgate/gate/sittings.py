@@ -1,0 +1,146 @@
+"""A sitting planned against the ledger: each judge's round, and the scores already paid for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from adoptgate import digests
+from adoptgate.calibration import biases, labels, study
+from adoptgate.calibration.findings import series_of
+from adoptgate.calibration.labels import LabelledSet
+from adoptgate.calibration.study import Seated, Study
+from adoptgate.gate import exemptions
+from adoptgate.ledger import reuse
+from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger.entries import SUPERSEDED, Entry
+from adoptgate.measurements import Measurement, Series
+from adoptgate.snapshot.resolved import Judge
+from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.trial import evidence, labelled
+from adoptgate.trial.labelled import LabelledItem
+from adoptgate.trial.licence import Round, Sitting
+
+KIND = "calibration"
+RERUN = timedelta(hours=20)
+"""A scheduled check that failed or broke off is not begun again for this long."""
+
+
+def address(gate: Snapshot, judge: Judge) -> str:
+    """An identity leaves the URL out, and criteria that were never merged could name any."""
+    endpoint = judge.callee and gate.criteria.endpoints.get(judge.callee.endpoint)
+    return digests.short(endpoint.url) if endpoint else ""
+
+
+class Sittings:
+    def __init__(self, ledger: Ledger, gate: Snapshot, now: datetime) -> None:
+        self._ledger, self._gate, self._now = ledger, gate, now
+        self._past = [
+            (entry, entry.licence.sitting)
+            for entry in ledger.of(gate.path)
+            if entry.licence and entry.state != SUPERSEDED
+        ]
+
+    def plan(
+        self,
+        labelled_set: LabelledSet,
+        panel: Seated,
+        incumbent: Seated | None = None,
+        *,
+        afresh: bool = False,
+        pinned: Mapping[str, Round] | None = None,
+    ) -> Study:
+        """`afresh` begins a new round. `pinned` keeps a trial to the rounds that it began with."""
+        section = self._gate.criteria.calibration
+        assert section
+        judges = {j.identity: j for j in (*panel.judges, *(incumbent.judges if incumbent else ()))}
+        rounds = {
+            identity: (pinned or {}).get(identity) or self._round(judge, afresh=afresh)
+            for identity, judge in judges.items()
+        }
+        found = study.plan(section, labelled_set, panel, incumbent, rounds)
+        listed = self._listed_before(found.sitting)
+        items = [replace(item, seen=labels.kin(item) in listed) for item in found.items]
+        called = [identity for identity, judge in judges.items() if judge.callee]
+        return replace(found, items=items, known=[*found.known, *self._paid_for(found, called)])
+
+    def _round(self, judge: Judge, *, afresh: bool) -> Round:
+        section, url = self._gate.criteria.calibration, address(self._gate, judge)
+        assert section
+        theirs = [
+            (e, s, s.rounds[judge.identity]) for e, s in self._past if judge.identity in s.rounds
+        ]
+        number = max((one.number + 1 for _, _, one in theirs), default=0)
+        new = Round(number=number, began=self._now, first=number, url=url)
+        here = [one for _, _, one in theirs if one.url == url]
+        if not here:
+            return new
+        latest = max(here, key=lambda one: one.number)
+        runs = [(entry, sitting) for entry, sitting, one in theirs if one.number == latest.number]
+        if any(exemptions.retry_of(self._gate.criteria, sitting.id) for _, sitting in runs):
+            return new
+        age = self._now - latest.began
+        unsettled = runs[-1][0].state in ("opened", "incomplete", "lost") and age < RERUN
+        if age < timedelta(days=section.valid_days) and (unsettled or not afresh):
+            return latest
+        return new.model_copy(update={"first": latest.first})
+
+    def _listed_before(self, sitting: Sitting) -> set[str]:
+        """The tuning items of the calibrations that came before this rubric's first."""
+        earlier: dict[str, Entry] = {}
+        for entry, other in self._past:
+            if other.rubric == sitting.rubric:
+                break
+            if entry.kind == KIND and entry.state != "opened":
+                earlier[other.labelled] = entry
+        self._ledger.prefetch((entry, evidence.LABELLED) for entry in earlier.values())
+        return {
+            labels.kin(item)
+            for entry in earlier.values()
+            for item in self._items(entry)
+            if item.tuning
+        }
+
+    def _paid_for(self, found: Study, judges: Sequence[str]) -> Iterator[Measurement]:
+        """This round's grades, and each item's first. Every run carries both forward."""
+        sources: dict[str, tuple[Entry, Sitting, list[str]]] = {}
+        for judge in judges:
+            now = found.sitting.rounds[judge]
+            line = [
+                (entry, sitting)
+                for entry, sitting in self._past
+                if (then := sitting.rounds.get(judge))
+                and (then.first, then.url) == (now.first, now.url)
+            ]
+            earlier = [one for one in line if one[1].rounds[judge].number < now.number]
+            current = [one for one in line if one[1].rounds[judge].number == now.number]
+            for entry, sitting in (*current, *earlier[-1:]):
+                sources.setdefault(entry.run, (entry, sitting, []))[2].append(judge)
+        names = (evidence.LABELLED, evidence.MEASUREMENTS)
+        self._ledger.prefetch((entry, name) for entry, _, _ in sources.values() for name in names)
+        present = {item.digest for item in found.items}
+        for entry, sitting, wanted in sources.values():
+            unchanged = {item.id for item in self._items(entry) if item.digest in present}
+            table = [m for m in reuse.of_run(self._ledger, entry) if m.id in unchanged]
+            for judge in wanted:
+                yield from _carried(
+                    table, series_of(sitting, judge), series_of(found.sitting, judge)
+                )
+
+    def _items(self, entry: Entry) -> list[LabelledItem]:
+        return labelled.parse(self._ledger.read(entry, evidence.LABELLED))
+
+
+def _carried(table: Sequence[Measurement], then: Series, now: Series) -> Iterator[Measurement]:
+    """One judge's measurements from an earlier run, under the names that they have in this one."""
+    first_then, first_now = biases.first_grades(then), biases.first_grades(now)
+    for measurement in table:
+        if measurement.series == first_then:
+            yield replace(measurement, subject=first_now.subject)
+    for measurement in table:
+        subject, colon, probe = measurement.subject.partition(":")
+        if measurement.series._replace(subject=subject) != then or measurement.series == first_then:
+            continue
+        if then.repeat == now.repeat:
+            yield replace(measurement, subject=now.subject + colon + probe)
+        elif not (probe or measurement.failure):
+            yield replace(measurement, subject=first_now.subject, repeat=first_now.repeat)
