@@ -5,7 +5,7 @@ from statistics import fmean
 
 from adoptgate.measure import agenda
 from adoptgate.measure.jobs import Call, Computation
-from adoptgate.measure.lab import Lab
+from adoptgate.measure.lab import Jobs, Lab
 from adoptgate.measurements import Measurements
 from adoptgate.providers.messages import Reply
 from adoptgate.spec.fields import Strict
@@ -34,9 +34,11 @@ class Bill(Strict):
 
 
 def by_model(work: Work, table: Measurements, lab: Lab) -> dict[str, Bill]:
-    jobs = [*work.jobs, *work.optional_jobs]
+    own = [*work.jobs, *work.optional_jobs]
+    turns: list[tuple[Item, Jobs]] = [(item, own) for item in work.order]
+    turns += [(item, work.study.jobs) for item in work.study.order] if work.study else []
     due: dict[Call, list[Item]] = {}
-    for item in work.order:
+    for item, jobs in turns:
         # The ledger keeps no text, so an answer may be asked for again, to be scored again.
         for job in dict.fromkeys(agenda.with_needs(agenda.wanted(jobs, item, table))):
             if isinstance(job, Call):

@@ -56,8 +56,10 @@ def decide(evidence: Evidence) -> Decision:
     frames = kind.frames(seen, section)
     whole = frames(None)
     shortfall = None if stop else halt or _too_many_missing(whole, section)
+    doubt = _PARTIAL if stop or shortfall else None
+    unlicensed = dict.fromkeys(record.standing.unlicensed_rules, "its judges have no licence")
     results = [
-        rules.evaluate(rule, frames(rule), _PARTIAL if stop or shortfall else None).model_copy(
+        rules.evaluate(rule, frames(rule), unlicensed.get(index, doubt)).model_copy(
             update={
                 "line": evidence.criteria_document.place(record.trial.kind, "rules", index).line
             }
@@ -71,7 +73,7 @@ def decide(evidence: Evidence) -> Decision:
             results += _inherited(evidence, section, earlier, partial=bool(shortfall))
     story = kind.story(seen, frames, results)
     ruling = shortfall or story.ruling or _by_the_rules(results, record.trial.id, stop, evidence)
-    if imposed and ruling.verdict != imposed.verdict:
+    if imposed and (ruling.verdict != imposed.verdict or imposed.verdict == "incomplete"):
         ruling = imposed
     scored = whole.take(whole.scored)
     shift = None

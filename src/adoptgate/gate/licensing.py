@@ -85,7 +85,7 @@ class Licences:
     def enforce(self, standing: Standing, work: Work, trial: Trial) -> Standing:
         """The standing, with the licences that this trial's scores rest on."""
         panel = trial.incumbent.panel
-        if isinstance(work, JudgeWork) and work.study and panel:
+        if work.study and panel:
             found = self.held(panel.judges)
             return standing.model_copy(
                 update={"calibration": work.study.sitting, "licences": [found]}

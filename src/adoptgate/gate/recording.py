@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from adoptgate.calibration import citing
 from adoptgate.errors import Incomplete
 from adoptgate.gate import deciding, exemptions, reporting
 from adoptgate.gate.deciding import Decision
@@ -80,7 +81,9 @@ class Recorder:
         return {(entry.run, entry.state) for entry in self.ledger.of(self._gate)}
 
     def _conclude(self, evidence: Evidence, work: Work | None = None) -> tuple[Outcome, Decision]:
-        decision, files = deciding.decide(evidence), evidence.files()
+        decision = deciding.decide(evidence)
+        citing.stamp_trial(evidence, decision.ruling.verdict)
+        files = evidence.files()
         report = reporting.report(evidence, decision, files)
         if work and decision.frames:
             kind = SWAP_KINDS[evidence.record.trial.kind]
@@ -123,6 +126,7 @@ class Recorder:
             stopped_early=run.stopped_early,
             replays=run.replays,
             exceptions=[*map(exemptions.digest, evidence.record.standing.exceptions)],
+            licence=citing.licence_of(evidence, state),
             calls=self.lab.spend.calls,
             usd=spent,
             may_spend=max(0, (budget or 0) - run.spent_before - spent) if state == OPENED else 0,

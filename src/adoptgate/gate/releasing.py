@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from adoptgate.errors import Incomplete, Problem
-from adoptgate.gate import service
+from adoptgate.gate import licensing, service
 from adoptgate.gate.proposal import Proposal
 from adoptgate.gate.service import Spell
 from adoptgate.git.files import Committed
@@ -30,11 +30,12 @@ def _release(host: Host, proposal: Proposal) -> GateReport:
     gate, commit = proposal.gate, proposal.head
     snapshot = Snapshot(Committed(host.repository, commit), gate)
     resolve(snapshot)
-    ours = Ledger(host.repository, sync=proposal.sync).of(gate)
+    ledger = Ledger(host.repository, sync=proposal.sync)
+    ours = ledger.of(gate)
     past = service.history_at(host, proposal, commit)
     spells = service.spells(past, ours)
     if admitted := spells[-1].admitted:
-        return GateReport(
+        cleared = GateReport(
             verdict=admitted.verdict,
             headline="Cleared for release",
             tone="good",
@@ -42,6 +43,8 @@ def _release(host: Host, proposal: Proposal) -> GateReport:
             title=snapshot.criteria.title,
             gate=gate,
         )
+        licences = licensing.Licences(ledger, snapshot, past, host.now())
+        return licensing.clear_for_release(cleared, licences, snapshot)
     if not past.whole:
         raise Incomplete(
             "This shallow clone hides how the lineup came into service.",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from adoptgate import digests
+from adoptgate.calibration import citing
 from adoptgate.gate import exemptions
 from adoptgate.gate.deciding import Decision
 from adoptgate.report.model import TONES, GateReport, ItemCount, Table, table
@@ -16,6 +17,7 @@ def report(evidence: Evidence, decision: Decision, files: Mapping[str, bytes]) -
     trial, run, standing = evidence.record.trial, evidence.record.run, evidence.record.standing
     ruling, story = decision.ruling, decision.story
     explained = ruling != standing.ruling and ruling.verdict in ("adopt", "reject")
+    licences = citing.held_after(evidence, ruling.verdict)
     return GateReport(
         verdict=ruling.verdict,
         headline=_headline(decision, imposed=not explained),
@@ -26,15 +28,21 @@ def report(evidence: Evidence, decision: Decision, files: Mapping[str, bytes]) -
         title=evidence.criteria.title,
         lead=story.lead,
         rules=[*decision.rules],
-        summary=[*_coverage(evidence, decision), *story.summary, *_circumstances(evidence)],
+        summary=[
+            *_coverage(evidence, decision),
+            *story.summary,
+            *citing.summary(licences),
+            *_circumstances(evidence),
+        ],
         warnings=[
             *map(exemptions.stated, standing.exceptions),
             *_amended(standing),
             *run.notes,
             *story.warnings,
+            *citing.warnings(evidence, licences),
         ],
-        tables=[*story.tables, *_attempts(standing)],
-        provenance=_provenance(evidence),
+        tables=[*story.tables, *citing.swap_tables(evidence), *_attempts(standing)],
+        provenance=_provenance(evidence) | citing.provenance(licences),
         spend=run.spend,
         gate=trial.gate,
         trial=trial.id,
@@ -70,7 +78,9 @@ def _coverage(evidence: Evidence, decision: Decision) -> Iterator[str]:
     total, section = len(evidence.items), evidence.criteria.section(evidence.record.trial.kind)
     if decision.stop and section and section.stop_early:
         after = decision.stop.after
-        begun = Counter(m.series for m in evidence.measurements if not m.repeat)
+        begun = Counter(
+            m.series for m in evidence.measurements if not (m.repeat or citing.is_aside(m))
+        )
         unasked = total - min(begun.values())
         yield (
             f"Stopped after {after:,} of {total:,} items. A swap that would pass on the whole "

@@ -1,5 +1,6 @@
 """Everything that can be checked about a gate's files without calling anything."""
 
+from adoptgate.calibration import review as calibration
 from adoptgate.decide import review as rules
 from adoptgate.errors import Invalid, Place
 from adoptgate.host import Host
@@ -29,6 +30,7 @@ def review(host: Host, gate: Snapshot) -> list[str]:
         gate.data(key)
     for kind, section in sections.items():
         warnings += [*rules.backwards_rules(section), *SWAP_KINDS[kind].review(gate, lineup)]
+    warnings += calibration.review(gate, lineup)
     lab = Lab(criteria, Account("", ""), env={}, git_dir=host.repository.git_dir, progress=host.log)
     lab.check_prices(member.callee for member in lineup.members if member.callee)
     return warnings

@@ -6,7 +6,7 @@ from pydantic import JsonValue
 
 from adoptgate import __version__
 from adoptgate.errors import Incomplete, Invalid, Problem
-from adoptgate.gate import admission, exemptions, service
+from adoptgate.gate import admission, exemptions, licensing, service
 from adoptgate.gate.early import Lookout
 from adoptgate.gate.precedents import Precedents
 from adoptgate.gate.proposal import Outcome, Swap
@@ -76,6 +76,7 @@ class Trying:
         self._criteria, self._trial = swap.base.criteria, admission.name_trial(swap, kind)
         past = service.history_at(host, swap.proposal, swap.proposal.base)
         self._spells = service.spells(past, ledger.of(self._trial.gate))
+        self._licences = licensing.Licences(ledger, swap.base, past, host.now())
         self._run = self._new_run()
         account = spending.account(
             ledger.entries,
@@ -109,10 +110,12 @@ class Trying:
             return Settled(self._evidence(waiver))
         work, standing = self._prepare()
         source = entries.verdicts(ours).get(trial.id)
-        if source and not self._may_go_on(source):
+        if source and source.state == "adopt":
+            self._check_unmoved(source)
+        if source and not self._may_go_on(source, work):
             return Settled(self._replayed(work, standing, source), work, source)
         if standing.ruling:
-            return Settled(self._evidence(standing))
+            return Settled(self._evidence(standing, work if standing.unlicensed_rules else None))
         return self._pending(work, standing, source)
 
     def imagined(self) -> Pending:
@@ -145,30 +148,36 @@ class Trying:
         if section and standing.earlier_rules:
             sections = [type(section).model_validate(old.section) for old in standing.earlier_rules]
             work = kind.work(replace(setting, earlier_sections=sections))
-        return work, standing
+        licensing.calibrate_candidate(work, swap, trial, self._ledger, self._host.now())
+        return work, self._licences.enforce(standing, work, trial)
 
     def _standing(self, work: Work) -> Standing:
         base, recorded = self._swap.base, Measurements(work.recorded)
         standing = Precedents(self._ledger, self._trial, base, work.items, recorded).standing()
         return standing.model_copy(update={"exceptions": [*standing.exceptions, *work.exceptions]})
 
-    def _may_go_on(self, source: Entry) -> bool:
+    def _may_go_on(self, source: Entry, work: Work) -> bool:
         lifted = exemptions.retry_of(self._criteria, source.trial)
+        if (lifted or source.state == "adopt") and licensing.is_outgrown(source, work.study):
+            return True
         return bool(lifted) and source.stopped_early and source.terms != self._run.terms
+
+    def _check_unmoved(self, source: Entry) -> None:
+        then = Record.model_validate_json(self._ledger.read(source, stored.RECORD))
+        urls = self._run.urls
+        moved = [name for name, url in then.run.urls.items() if urls.get(name, url) != url]
+        if moved and not self._criteria.allowed("moved"):
+            raise Invalid(
+                f"The endpoint {code(moved[0])} has moved since this candidate was measured.",
+                f"If it is the same model, merge {code(exemptions.moved(moved[0]))} under "
+                "`exceptions`. If not, give the endpoint a new name.",
+            )
 
     def _replayed(self, work: Work, standing: Standing, source: Entry) -> Evidence:
         self._ledger.prefetch((source, name) for name in stored.FILES)
         then = Record.model_validate_json(self._ledger.read(source, stored.RECORD))
         table = Measurements(reuse.of_run(self._ledger, source))
         work.items = work.items or items.parse(self._ledger.read(source, stored.ITEMS))
-        urls = self._run.urls
-        moved = [name for name, url in then.run.urls.items() if urls.get(name, url) != url]
-        if moved and source.state == "adopt" and not self._criteria.allowed("moved"):
-            raise Invalid(
-                f"The endpoint {code(moved[0])} has moved since this candidate was measured.",
-                f"If it is the same model, merge {code(exemptions.moved(moved[0]))} under "
-                "`exceptions`. If not, give the endpoint a new name.",
-            )
         # Deleting a spent `allow: retry` does not unsay that the verdict came of one.
         retries = [entry for entry in then.standing.exceptions if entry.allow == "retry"]
         relied_on = [*dict.fromkeys([*standing.exceptions, *retries])]
@@ -199,20 +208,24 @@ class Trying:
         lookout = (
             Lookout(evidence, section) if section and watched and not pending.resumes else None
         )
-        halt = work.measure(
-            table,
-            self._lab,
-            lambda: recorder.checkpoint(self._evidence(evidence.record.standing, work, table, run)),
-            lookout.horizon if lookout else None,
-        )
+
+        def save() -> None:
+            recorder.checkpoint(self._evidence(evidence.record.standing, work, table, run))
+
+        halt = work.measure(table, self._lab, save, lookout.horizon if lookout else None)
         stopped = bool(lookout and lookout.stop)
+        if work.study and not (halt or stopped):
+            halt = self._lab.measure(work.study.order, work.study.jobs, table, save=save)
         notes = [] if halt or stopped else self._measure_optional(work, table)
         ended = {"stopped_early": stopped, "halt": halt and self._halt(halt)}
         run = run.model_copy(update={**ended, "notes": [*run.notes, *notes]})
+
         # Other trials may have ended meanwhile, so the standing is taken afresh at each try.
-        return recorder.close(
-            lambda: self._evidence(self._standing(work), work, table, run), work, pending.resumes
-        )
+        def gather() -> Evidence:
+            standing = self._licences.enforce(self._standing(work), work, self._trial)
+            return self._evidence(standing, work, table, run)
+
+        return recorder.close(gather, work, pending.resumes)
 
     def _measure_optional(self, work: Work, table: Measurements) -> list[str]:
         if not work.optional_jobs:
@@ -275,5 +288,6 @@ class Trying:
             criteria=base.criteria,
             lock=base.lock_document.text,
             items=work.items if work else [],
+            labelled=work.study.items if work and work.study else (),
             measurements=table or Measurements(),
         )

@@ -9,8 +9,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from adoptgate import __version__, digests
+from adoptgate.calibration import citing
+from adoptgate.calibration.evidence import is_calibration
 from adoptgate.errors import Invalid, Problem
-from adoptgate.gate import deciding, reporting
+from adoptgate.gate import deciding, reporting, sittings
 from adoptgate.git.files import Committed
 from adoptgate.git.repository import Repository
 from adoptgate.ledger import entries
@@ -19,6 +21,7 @@ from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
 from adoptgate.report import folder, markdown
 from adoptgate.snapshot.snapshot import lock_path
 from adoptgate.spec import documents
+from adoptgate.spec.criteria import KINDS
 from adoptgate.spec.decoding import decode
 from adoptgate.spec.lock import Lock
 from adoptgate.spec.validation import validate
@@ -57,7 +60,8 @@ def verify_folder(path: Path, repository: Repository | None) -> Verification:
 
 def verify_trial(prefix: str, repository: Repository) -> Verification:
     ledger = Ledger(repository)
-    runs = [e for e in ledger.entries if e.trial.startswith(prefix) and e.kind.endswith("_swap")]
+    kinds = (*KINDS, sittings.KIND)
+    runs = [e for e in ledger.entries if e.trial.startswith(prefix) and e.kind in kinds]
     trials = sorted({entry.trial for entry in runs})
     concluded = [entry for entry in runs if entry.state not in (OPENED, SUPERSEDED)]
     if len(trials) > 1:
@@ -75,6 +79,10 @@ def verify_trial(prefix: str, repository: Repository) -> Verification:
 def _verify(read: Read, repository: Repository | None) -> Verification:
     result = Verification()
     try:
+        if is_calibration(read(stored.RECORD)):
+            from adoptgate.gate import verifying_calibration
+
+            return verifying_calibration.verify_calibration(read, repository)
         files = {name: read(name) for name in stored.FILES}
         claimed = json.loads(read(folder.JSON))
         evidence = Evidence.read(files.__getitem__)
@@ -131,25 +139,25 @@ def _recomputed(
     same_release = evidence.record.run.tool == __version__
     for key in found if same_release else _DECIDED:
         if key not in ("rules", "evidence"):
-            yield from _compare(key, claimed.get(key), found[key])
+            yield from compare(key, claimed.get(key), found[key])
     rules = claimed["rules"]
     if not isinstance(rules, list) or len(rules) != len(found["rules"]):
         yield f"{code(folder.JSON)} does not list the rules that the criteria have."
         return
     for stated, rule in zip(rules, found["rules"], strict=True):
         for key in rule if same_release else _DECIDED_OF_A_RULE:
-            yield from _compare(f"{rule['metric']}.{key}", stated.get(key), rule[key])
+            yield from compare(f"{rule['metric']}.{key}", stated.get(key), rule[key])
     if same_release and read(folder.MARKDOWN).decode() != markdown.render(report):
         yield f"{code(folder.MARKDOWN)} is not what the evidence gives."
 
 
-def _compare(name: str, stated: object, found: object) -> Iterator[str]:
+def compare(name: str, stated: object, found: object) -> Iterator[str]:
     if isinstance(stated, dict) and isinstance(found, dict):
         for key in stated:  # a later release may add keys
-            yield from _compare(f"{name}.{key}", stated[key], found.get(key))
+            yield from compare(f"{name}.{key}", stated[key], found.get(key))
     elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
         for index, pair in enumerate(zip(stated, found, strict=True)):
-            yield from _compare(f"{name}[{index}]", *pair)
+            yield from compare(f"{name}[{index}]", *pair)
     elif stated != found and not (
         isinstance(stated, float)
         and isinstance(found, float)
@@ -178,6 +186,11 @@ def _on_record(
     own = entry.run == evidence.record.run.id
     if own and entry.state != claimed["verdict"]:
         yield f"The ledger's index has this run as {code(entry.state)}."
+    if own:
+        licence = citing.licence_of(evidence, entry.state)
+        yield from compare(
+            "licence", *(one and one.model_dump() for one in (entry.licence, licence))
+        )
     for name in stored.FILES if own else ():
         if ledger.read(entry, name) != files[name]:
             yield f"{code(name)} differs from the ledger's copy."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TextIO
 
+from adoptgate.calibration.study import Study
 from adoptgate.decide.frame import Frame
 from adoptgate.decide.results import RuleResult
 from adoptgate.errors import Problem
@@ -59,6 +60,8 @@ class Work:
     """The indices of those rules."""
     exceptions: list[Exemption] = field(default_factory=list)
     """Those that this work relies on."""
+    study: Study | None = None
+    """The candidate's calibration. It has items of its own, and is measured after the sample."""
 
     @property
     def calls(self) -> list[Call]:

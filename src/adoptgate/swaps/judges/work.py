@@ -28,7 +28,6 @@ class JudgeWork(Work):
     judges: list[Judge]
     rules: list[Rule]
     """Today's, and the earlier ones that still bind."""
-    study: Study | None = None
 
     def needs(self, what: str) -> bool:
         return any(what in METRICS[rule.metric].needs for rule in self.rules)

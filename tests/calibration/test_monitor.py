@@ -1,0 +1,126 @@
+"""The scheduled check."""
+
+import json
+
+import pytest
+
+from tests.support import model_gates
+from tests.support.labelled_gates import wrong_on
+from tests.support.model_gates import table
+from tests.support.models import completion, usual_score
+from tests.support.server import Response
+
+FLOOR = {"metric": "pass_rate", "min": "90%"}
+
+
+@pytest.fixture
+def licensed(gate, server):
+    assert gate.set_up(server).add_labels().calibrate().code == 0
+    server.received.clear()
+    return gate
+
+
+def test_it_measures_afresh_and_renews_the_licence(licensed, server, days_pass):
+    days_pass(60)
+    result = licensed.monitor()
+    assert (result.code, result.verdict, server.calls()) == (0, "no-swap", 60)
+    assert ["drift", "judge0", "60", "0.000"] in [row[:4] for row in table(result, "Bias")]
+    days_pass(60)
+    assert licensed.cli("release").code == 0
+
+
+def test_a_loss_revokes_the_licence_and_no_later_roll_restores_it(licensed, server, days_pass):
+    server.models["old"] = wrong_on(16)
+    lost = licensed.monitor()
+    assert (lost.code, lost.verdict, licensed.cli("release").code) == (1, "reject", 1)
+    assert "no longer `gate`" in lost.report["headline"]
+
+    server.models["old"] = wrong_on(0)
+    assert (licensed.monitor().code, licensed.calibrate().code, server.calls()) == (1, 1, 60)
+    days_pass(7)
+    assert (licensed.monitor().code, server.calls()) == (1, 120)
+    assert licensed.cli("release").code == 1
+
+    named = licensed.monitor().report["fix"].partition("trial: ")[2][:7]
+    licensed.allow("retry", trial=named)
+    result = licensed.calibrate()
+    assert (result.code, licensed.cli("release").code) == (0, 0)
+    assert "allow: retry" in result.read("report.md")
+
+
+def test_a_retry_is_one_more_roll_only(gate, server):
+    server.models["old"] = wrong_on(16)
+    failed = gate.set_up(server).add_labels().calibrate()
+    gate.allow("retry", trial=failed.report["calibration"])
+    assert [gate.calibrate().code, gate.calibrate().code, server.calls()] == [1, 1, 120]
+
+
+def test_weekly_rolls_do_not_win_a_licence(gate, server, days_pass):
+    server.models["old"] = wrong_on(16)
+    assert gate.set_up(server).add_labels().calibrate().code == 1
+    server.models["old"] = wrong_on(0)
+    days_pass(7)
+    assert (gate.monitor().verdict, gate.calibrate().report["licensed"]) == ("incomplete", ["flag"])
+    gate.allow("unlicensed")
+    assert gate.monitor().verdict == "no-swap"
+
+
+def test_an_outage_loses_no_licence_and_is_resumed(licensed, server):
+    server.models["old"] = lambda ask: Response({}, 503) if ask.item % 2 else usual_score(ask.item)
+    assert (licensed.monitor().verdict, licensed.cli("release").code) == ("incomplete", 0)
+    del server.models["old"]
+    server.received.clear()
+    assert (licensed.monitor().verdict, server.calls()) == ("no-swap", 30)
+
+
+def test_slow_drift_adds_up(gate, server):
+    rules = [{"metric": "drift", "within": 0.05}]
+    first = gate.set_up(server).add_labels(rules=rules).calibrate()
+    assert (first.code, first.rule("drift")["value"]) == (0, None)
+    for shift, verdict in ((0.3, "no-swap"), (0.6, "reject")):
+        server.models["old"] = lambda ask, shift=shift: usual_score(ask.item) + shift
+        result = gate.monitor()
+        assert (result.verdict, result.rule("drift")["value"]) == (
+            verdict,
+            pytest.approx(shift / 10),
+        )
+
+
+def test_another_served_model_is_named_and_can_be_limited(gate, server):
+    gate.set_up(server).add_labels(rules=[{"metric": "served_model_change", "max": 0}]).calibrate()
+    assert gate.monitor().verdict == "no-swap"
+    server.models["old"] = lambda ask: completion(
+        json.dumps({"score": usual_score(ask.item)}), "old-2"
+    )
+    result = gate.monitor()
+    assert (result.verdict, result.rule("served_model_change")["value"]) == ("reject", 1)
+    assert any("now served by `old-2`" in warning for warning in result.report["warnings"])
+
+
+def test_the_model_in_service_is_held_to_its_absolute_rules(model_gate, server, days_pass):
+    gate = model_gate.set_up(server, rules=[{"metric": "regression_rate", "max": 0}, FLOOR])
+    result = gate.monitor()
+    assert (result.verdict, server.calls()) == ("no-swap", 20)
+    assert [rule["metric"] for rule in result.report["rules"]] == ["pass_rate"]
+
+    server.models["old"] = model_gates.wrong_on(range(5))
+    result = gate.monitor()
+    assert (result.code, result.rule("pass_rate")["value"], server.calls()) == (1, 0.75, 40)
+    server.models["old"] = model_gates.wrong_on(())
+    assert (gate.monitor().code, server.calls()) == (1, 40)
+    days_pass(1)
+    assert (gate.monitor().code, server.calls()) == (0, 60)
+    assert (gate.propose().run().verdict, gate.cli("history").code) == ("adopt", 0)
+
+
+def test_unlicensed_judges_do_not_vouch_for_the_model(model_gate, server):
+    gate = model_gate.set_up(server, judges=["grader"], rules=[{"metric": "score", "min": 0.8}])
+    assert gate.monitor().verdict == "no-swap"
+    gate.add_labels(decisions={"flag": 0.4})
+    calls = server.calls("old")
+    assert (gate.monitor().verdict, server.calls("old")) == ("incomplete", calls)
+
+
+def test_a_gate_with_nothing_to_check_says_so(gate, server):
+    result = gate.set_up(server).monitor()
+    assert (result.code, result.report["headline"], server.calls()) == (0, "Nothing to check", 0)
