@@ -63,6 +63,15 @@ def test_the_first_step_costs_one_call_a_teacher_and_merges_their_proposals(scho
     assert blueprint["rubric"]["questions"] == {"solves": "Does the answer solve the problem?"}
 
 
+def test_params_reach_the_teachers_in_both_steps(school, server):
+    propose(school, "--param", "seed=1", "--param", "reasoning_effort=low")
+    assert school.cli("generate", "cases").code == 0
+    sent = {
+        (received.body["seed"], received.body["reasoning_effort"]) for received in server.received
+    }
+    assert sent == {(1, "low")}
+
+
 def test_whatever_a_teacher_proposes_stays_text(school, server):
     values = [
         "no",
@@ -95,7 +104,7 @@ def test_cases_follow_the_edited_attributes_evenly(school):
     written = cases(school)
     assert result.code == 0 and "6 of 6 combinations" in result.output
     assert [*Counter((case["topic"], case["level"]) for case in written).values()] == [4] * 6
-    assert Counter(case["teacher"] for case in written) == {f"lab/{name}": 12 for name in TEACHERS}
+    assert [*Counter((case["teacher"], case["level"]) for case in written).values()] == [6] * 4
     assert (
         {case["origin"] for case in written} == {provenance(school)["origin"]} == {"model-written"}
     )
@@ -107,7 +116,11 @@ def test_duplicates_are_dropped_and_replaced(school, server):
     repeats = ["Where is my order?", "where is  my ORDER", long, f"{long} please"]
 
     def repeating(ask, position):
-        return fresh_input(ask, position) if "are taken" in ask.prompt else repeats[position]
+        return (
+            fresh_input(ask, position)
+            if "are taken" in ask.prompt
+            else repeats[position + 2 * TEACHERS.index(ask.model)]
+        )
 
     server.models |= dict.fromkeys(TEACHERS, teacher(repeating))
     assert write(school).code == 0
@@ -119,7 +132,7 @@ def test_duplicates_are_dropped_and_replaced(school, server):
 def test_a_teacher_with_one_idea_is_not_paid_for_ever(school, server):
     server.models |= dict.fromkeys(TEACHERS, teacher(lambda ask, position: "Hello there"))
     result = write(school)
-    assert "Only 1 of 24 cases" in result.output and server.calls() <= 2 + 6 * 4
+    assert "Only 1 of 24 cases" in result.output and server.calls() <= 2 + 24 * 3
 
 
 @pytest.mark.parametrize(

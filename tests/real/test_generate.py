@@ -25,15 +25,17 @@ def test_a_real_model_writes_a_sample_that_freezes(project, llama):
         },
     )
     task = "Answer customers' questions for a bicycle shop"
-    proposed = project.cli(
-        "generate", "attributes", task, "--teacher", use, "--max-output-tokens", 600
-    )
+    settings = ["--max-output-tokens", 400, "--param", "temperature=0"]
+    proposed = project.cli("generate", "attributes", task, "--teacher", use, *settings)
     assert proposed.code == 0, proposed.output
 
     with project.editing(BLUEPRINT) as blueprint:
         assert blueprint["attributes"]
-        blueprint |= {"attributes": {"topic": ["repairs", "opening hours"]}, "size": 2}
-        blueprint["teachers"][0]["params"] = {"seed": 1}
+        blueprint |= {
+            "attributes": {"topic": ["repairs", "opening hours"]},
+            "size": 2,
+            "references": False,
+        }
     written = project.cli("generate", "cases")
     assert written.code == 0, written.output
     cases = [*map(json.loads, (project.root / ".adoptgate/cases.jsonl").read_text().splitlines())]

@@ -1,5 +1,7 @@
 """Options that are given as NAME=VALUE."""
 
+import json
+
 import click
 
 
@@ -11,6 +13,17 @@ def parse(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> 
             raise click.BadParameter(f"write it as {option.metavar}")
         pairs[name] = value
     return pairs
+
+
+def settings(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:
+    """Each value as JSON where it is that, and otherwise as text."""
+    typed: dict[str, object] = {}
+    for name, value in parse(context, option, given).items():
+        try:
+            typed[name] = json.loads(value)
+        except ValueError:
+            typed[name] = value
+    return typed
 
 
 def _columns(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> object:

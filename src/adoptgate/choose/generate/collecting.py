@@ -1,5 +1,6 @@
 """Asks for cases, round after round, until each combination has its share or has run dry."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -34,7 +35,7 @@ class Stratum:
     cell: Cell
     quota: int
     turn: int
-    """Counts the calls, so that teachers take turns within a stratum and across them."""
+    """Counts the calls. Strata start out of step, so that no value is one teacher's alone."""
     cases: list[Case] = field(default_factory=list)
     asked_for: int = 0
     inputs: list[str] = field(default_factory=list)
@@ -49,7 +50,7 @@ class Collection:
     def __init__(self, blueprint: Blueprint, staff: Staff) -> None:
         self._blueprint, self._staff = blueprint, staff
         quotas = strata.spread([*map(len, blueprint.attributes.values())], blueprint.size)
-        self.strata = [Stratum(cell, quotas[cell], turn) for turn, cell in enumerate(quotas)]
+        self.strata = [Stratum(cell, quota, turn=sum(cell)) for cell, quota in quotas.items()]
         self.dropped = Counter({DUPLICATE: 0, OVERLAPPING: 0})
         self.unchecked = 0
         """How many of the cases are too short for the overlap check."""
@@ -86,8 +87,9 @@ class Collection:
         for stratum in self.strata:
             wanted = min(stratum.wanted, _CASES_A_CALL * _CALLS_A_ROUND)
             values, avoid = self.values(stratum.cell), stratum.inputs[-_REMINDERS:]
-            for start in range(0, wanted, _CASES_A_CALL):
-                number = min(_CASES_A_CALL, wanted - start)
+            calls = min(wanted, max(math.ceil(wanted / _CASES_A_CALL), len(self._staff.teachers)))
+            for call in range(calls):
+                number = len(range(call, wanted, calls))  # an even share
                 teacher = stratum.turn % len(self._staff.teachers)
                 stratum.turn, stratum.asked_for = stratum.turn + 1, stratum.asked_for + number
                 request = prompts.write(self._blueprint, values, number, stratum.turn, avoid)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from adoptgate.choose import files
 from adoptgate.choose.generate import prompts, teaching
-from adoptgate.choose.generate.blueprint import Blueprint
+from adoptgate.choose.generate.blueprint import Blueprint, Teacher
 from adoptgate.choose.generate.prompts import Proposal
 from adoptgate.choose.paying import Errand
 from adoptgate.host import Host
@@ -127,15 +127,18 @@ def _render(
     return _BLUEPRINT.format(
         command=one_line(command),
         task=_scalar(blueprint.task),
-        teachers="\n".join(
-            f"  - {{use: {_scalar(t.use or '')}, max_output_tokens: {t.max_output_tokens}}}"
-            for t in blueprint.teachers
-        ),
+        teachers="\n".join(map(_teacher, blueprint.teachers)),
         size=blueprint.size,
         attributes=_block(listed, "  ", _ATTRIBUTES_IN_USE),
         rubric=rubric if questions else "# rubric: none was proposed",
         candidates=", ".join(map(_scalar, blueprint.candidates)),
     )
+
+
+def _teacher(teacher: Teacher) -> str:
+    params = f", params: {json.dumps(teacher.params)}" if teacher.params else ""
+    limit = f"max_output_tokens: {teacher.max_output_tokens}"
+    return f"  - {{use: {_scalar(teacher.use or '')}, {limit}{params}}}"
 
 
 def _block(entries: Mapping[str, str], indent: str, in_use: int) -> str:

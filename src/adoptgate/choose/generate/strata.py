@@ -10,7 +10,9 @@ import numpy as np
 Cell = tuple[int, ...]
 """For each attribute, the index of its value."""
 
+# Choice matters most for a small sample; a large one evens out by itself.
 _CONSIDERED = 256
+_CONSIDERED_IN_ALL = 250_000
 
 
 def spread(widths: Sequence[int], size: int) -> Counter[Cell]:
@@ -36,7 +38,8 @@ def _balanced(widths: Sequence[int], size: int) -> Iterator[Cell]:
     weights = np.where(first == second, len(widths), 1)  # a single value counts for more
     used = np.zeros((len(pair), max(widths), max(widths)), dtype=np.int64)
     while len(taken) < size:
-        drawn = random.randint(widths, size=(_CONSIDERED, len(widths)))
+        considered = min(_CONSIDERED, _CONSIDERED_IN_ALL // size)
+        drawn = random.randint(widths, size=(considered, len(widths)))
         wear = used[pair, drawn[:, first], drawn[:, second]] @ weights
         for row in drawn[np.argsort(wear, kind="stable")]:
             if (cell := tuple(row.tolist())) not in taken:

@@ -1,8 +1,9 @@
+import os
 from pathlib import Path
 
 import click
 
-from adoptgate.cli import options
+from adoptgate.cli import options, pairs
 
 _BLUEPRINT = "blueprint.yaml"
 
@@ -46,6 +47,14 @@ def command() -> None:
 @click.option(
     "--max-output-tokens", type=int, default=4000, show_default=True, help="For each reply."
 )
+@click.option(
+    "--param",
+    "params",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=pairs.settings,
+    help="Sent to every teacher, such as reasoning_effort=low. Repeatable.",
+)
 @_blueprint
 @options.criteria
 @options.push
@@ -55,6 +64,7 @@ def attributes(
     candidates: tuple[str, ...],
     size: int,
     max_output_tokens: int,
+    params: dict[str, object],
     blueprint: Path | None,
     criteria: Path | None,
     push: bool,
@@ -68,9 +78,8 @@ def attributes(
     from adoptgate.choose import files
     from adoptgate.choose.generate import proposing
 
-    staff = [
-        {"use": use, "max_output_tokens": max_output_tokens} for use in dict.fromkeys(teachers)
-    ]
+    settings = {"max_output_tokens": max_output_tokens, "params": params}
+    staff = [{"use": use, **settings} for use in dict.fromkeys(teachers)]
     wanted = {"task": task, "teachers": staff, "size": size, "candidates": [*candidates]}
     given = {"blueprint": blueprint, "criteria": criteria}
     flags = "".join(f" --{name} {files.typed(path)}" for name, path in given.items() if path)
@@ -101,6 +110,4 @@ def cases(blueprint: Path | None, criteria: Path | None, push: bool) -> None:
 
 
 def _beside(criteria: Path) -> Path:
-    from os.path import relpath
-
-    return Path(relpath(criteria.with_name(_BLUEPRINT)))
+    return Path(os.path.relpath(criteria.with_name(_BLUEPRINT)))
