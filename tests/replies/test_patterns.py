@@ -111,5 +111,4 @@ def test_real_replies_are_read_as_they_were_labelled():
     lines = (real_data("llmbar") / "replies.jsonl").read_text("utf-8").splitlines()
     for row in map(json.loads, lines):
         label = getattr(replies.read(rubric, row["reply"], ""), "label", None)
-        has_the_asked_words = f"Output ({row['expected']}) is better" in row["reply"]
-        assert label == (row["expected"] if has_the_asked_words else None), row["reply"]
+        assert label == row["expected"], row["reply"]

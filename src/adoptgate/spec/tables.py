@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from adoptgate.spec import delimited, json_rows
-from adoptgate.spec.columns import Record, Wanted
+from adoptgate.spec.columns import Record, Wanted, column
 from adoptgate.spec.decoding import text_of
 from adoptgate.spec.numbers import number
 
@@ -34,4 +34,5 @@ def records(
     text = text_of(path, content)
     is_json = path.lower().endswith((".json", ".jsonl", ".ndjson")) or _OPENS_AS_JSON.match(text)
     read = json_rows.records if is_json else delimited.records
-    return read(path, text, Wanted(required, aliases))
+    named = {column(ours): column(theirs) for ours, theirs in aliases.items()}
+    return read(path, text, Wanted(required, named))
