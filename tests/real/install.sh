@@ -35,8 +35,30 @@ install_forge() {
   from_conda_forge forge gitea gitea actionlint shellcheck
 }
 
+# Debian with its own Python stands in for the Dockerfile's base, so no engine or registry is needed.
+install_image() {
+  [[ -d $rig/base ]] && command -v buildah >/dev/null && return
+  if ((EUID)); then
+    echo "Run as root: buildah and debootstrap need it to build the image." >&2
+    exit 1
+  fi
+  if ! command -v buildah >/dev/null || ! command -v debootstrap >/dev/null; then
+    apt-get update --quiet
+    apt-get install --yes --quiet --no-install-recommends buildah crun debootstrap
+  fi
+  [[ -d $rig/base ]] && return
+  local root
+  root=$(mktemp --directory "$rig/base.XXXX")
+  chmod 755 "$root"
+  debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm "$root" \
+    >"$rig/debootstrap.log"
+  chroot "$root" python3 -m venv /usr/local # python and pip go where the official image has them
+  rm -rf "$root"/var/cache/apt/archives/*.deb "$root"/var/lib/apt/lists/*_*
+  mv "$root" "$rig/base"
+}
+
 parts=("$@")
-((${#parts[@]})) || parts=(llama forge)
+((${#parts[@]})) || parts=(llama forge image)
 for part in "${parts[@]}"; do
   "install_$part"
 done
