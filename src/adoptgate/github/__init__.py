@@ -1,0 +1,1 @@
+"""The gate as a step of a GitHub Actions job."""

@@ -1,0 +1,171 @@
+"""The few calls that the gate makes to GitHub's API. Gitea answers them too."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import AliasPath, BaseModel, Field, ValidationError
+
+from adoptgate import __version__
+from adoptgate.github.job import Job
+from adoptgate.text import one_line
+
+if TYPE_CHECKING:
+    import httpx
+
+TIMEOUT_SECONDS = 20
+MOST_PAGES = 200
+
+Answer = TypeVar("Answer", bound=BaseModel)
+
+
+class ApiFailed(Exception):
+    def __init__(self, detail: str, *, status: int = 0, wait: float | None = None) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.wait = wait
+        """The least number of seconds before trying again. None if that would not help."""
+
+
+class Comment(BaseModel):
+    id: int
+    body: str = ""
+    author: str | None = Field(None, validation_alias=AliasPath("user", "login"))
+
+
+class _Pull(BaseModel):
+    head: str = Field(validation_alias=AliasPath("head", "sha"))
+
+
+class _User(BaseModel):
+    login: str
+
+
+class _Viewer(BaseModel):
+    login: str = Field(validation_alias=AliasPath("data", "viewer", "login"))
+
+
+class Api:
+    def __init__(self, job: Job, client: "httpx.Client") -> None:
+        self._client, self._graphql = client, job.env.get("GITHUB_GRAPHQL_URL")
+        self._repo = f"repos/{job.repository}"
+
+    def comments(self, number: int) -> Iterator[Comment]:
+        url = f"{self._repo}/issues/{number}/comments?per_page=100"
+        for _ in range(MOST_PAGES):
+            response = self._send("GET", url)
+            if not isinstance(page := _json(response), list):
+                raise ApiFailed("The API's answer is not a list of comments.", wait=0)
+            yield from (_parse(Comment, comment) for comment in page)
+            # Gitea ignores `page`, so only the link can say that there is more.
+            if not (url := response.links.get("next", {}).get("url", "")):
+                return
+            if not url.startswith(str(self._client.base_url)):
+                raise ApiFailed("The next page of comments is not under `GITHUB_API_URL`.")
+        raise ApiFailed("The list of comments does not end.")
+
+    def add_comment(self, number: int, body: str) -> None:
+        self._send("POST", f"{self._repo}/issues/{number}/comments", {"body": body})
+
+    def edit_comment(self, comment: Comment, body: str) -> None:
+        try:
+            self._send("PATCH", f"{self._repo}/issues/comments/{comment.id}", {"body": body})
+        except ApiFailed as failure:
+            if failure.status == 404:  # deleted since it was listed
+                failure.wait = 0
+            raise
+
+    def delete_comment(self, comment: Comment) -> None:
+        self._send("DELETE", f"{self._repo}/issues/comments/{comment.id}")
+
+    def head_of(self, number: int) -> str | None:
+        """The pull request's head at this moment, if the token may know."""
+        with _unless_refused():
+            return _parse(_Pull, _json(self._send("GET", f"{self._repo}/pulls/{number}"))).head
+        return None
+
+    def login(self) -> str | None:
+        """Whose token this is. Only GraphQL tells an app."""
+        with _unless_refused():
+            return _parse(_User, _json(self._send("GET", "user"))).login
+        if self._graphql:
+            with _unless_refused():
+                response = self._send("POST", self._graphql, {"query": "{ viewer { login } }"})
+                return _parse(_Viewer, _json(response)).login
+        return None
+
+    def _send(self, method: str, url: str, body: dict[str, str] | None = None) -> "httpx.Response":
+        import httpx
+
+        try:
+            response = self._client.request(method, url, json=body)
+        except httpx.HTTPError as error:
+            # The error's own text can quote a header, and so the token.
+            raise ApiFailed(f"The API did not answer ({type(error).__name__}).", wait=0) from error
+        if response.is_success:
+            return response
+        said = _json(response)
+        message = said.get("message", "") if isinstance(said, dict) else ""
+        detail = f"The API answered {response.status_code} {one_line(message, 200)}".rstrip(" .")
+        raise ApiFailed(f"{detail}.", status=response.status_code, wait=_wait(response, detail))
+
+
+@contextmanager
+def connect(job: Job) -> Iterator[Api]:
+    import httpx
+
+    if not (job.token and job.token.isascii() and job.token.isprintable()):
+        raise ApiFailed("The `token` input does not hold a token.")
+    if not (job.repository and (base := job.env.get("GITHUB_API_URL"))):
+        raise ApiFailed("`GITHUB_API_URL` or `GITHUB_REPOSITORY` is not set.")
+    headers = {
+        "Accept": "application/vnd.github+json",
+        "Authorization": f"Bearer {job.token}",
+        "User-Agent": f"adoptgate/{__version__}",
+        "X-GitHub-Api-Version": "2022-11-28",
+    }
+    try:
+        client = httpx.Client(base_url=base, headers=headers, timeout=TIMEOUT_SECONDS)
+    except (httpx.InvalidURL, OSError) as error:
+        raise ApiFailed(f"`GITHUB_API_URL` or `SSL_CERT_FILE` is unusable: {error}.") from error
+    with client:
+        yield Api(job, client)
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    try:
+        yield
+    except ApiFailed as failure:
+        if failure.wait is not None:
+            raise
+
+
+def _wait(response: "httpx.Response", detail: str) -> float | None:
+    """A rate limit can come as 403, like a missing permission, which is final."""
+    headers, status = response.headers, response.status_code
+    if status < 500 and status not in (403, 429):
+        return None
+    with suppress(KeyError, ValueError):
+        return int(headers["retry-after"])
+    if headers.get("x-ratelimit-remaining") == "0":
+        with suppress(KeyError, ValueError):
+            return int(headers["x-ratelimit-reset"]) - time.time()
+    if status == 429 or "rate limit" in detail:
+        return 60
+    return None if status == 403 else 0
+
+
+def _json(response: "httpx.Response") -> Any:
+    try:
+        return response.json()
+    except ValueError:
+        return None
+
+
+def _parse(model: type[Answer], data: object) -> Answer:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise ApiFailed("The API's answer is not in GitHub's format.") from error

@@ -1,0 +1,48 @@
+"""What each event asks of the gate."""
+
+from functools import partial
+
+from adoptgate.errors import Invalid
+from adoptgate.gate import flow
+from adoptgate.gate.proposal import Outcome, Proposal
+from adoptgate.github import holds
+from adoptgate.github.checkout import Checkout
+from adoptgate.github.events import Event, MergeGroup, PullRequest, Release
+from adoptgate.github.job import Job
+from adoptgate.host import Host
+from adoptgate.text import code
+
+
+def judge(host: Host, job: Job, event: Event, gate: str) -> Outcome:
+    checkout = Checkout(host.repository, job, event)
+    if isinstance(event, PullRequest | MergeGroup):
+        base, head = checkout.sides(event)
+        hold = partial(holds.find, checkout, event)
+        untrusted = is_from_outside(job, event)
+        return flow.run(host, Proposal(gate, base, head, sync=True, from_fork=untrusted, hold=hold))
+    if isinstance(event, Release):
+        from adoptgate.gate import releasing
+
+        commit = checkout.obtain(job.commit or event.after or "HEAD")
+        return Outcome(releasing.release(host, gate, commit, sync=True))
+    return _check_up(host, job, checkout, gate)
+
+
+def is_from_outside(job: Job, event: Event) -> bool:
+    """GitHub gives forks and Dependabot no secrets, and a token that can only read."""
+    if not isinstance(event, PullRequest):
+        return False
+    return event.source != job.repository or job.env.get("GITHUB_ACTOR") == "dependabot[bot]"
+
+
+def _check_up(host: Host, job: Job, checkout: Checkout, gate: str) -> Outcome:
+    # Elsewhere it would spend under unmerged rules, and leave a green check on an unjudged swap.
+    default = checkout.default_branch
+    if job.env.get("GITHUB_REF") not in (None, f"refs/heads/{default}"):
+        raise Invalid(
+            f"A check of what is in service runs only on {code(default)}.",
+            "Run the workflow from that branch. To try a swap, open a pull request.",
+        )
+    from adoptgate.gate import releasing
+
+    return Outcome(releasing.release(host, gate, checkout.tip(default), sync=True))
