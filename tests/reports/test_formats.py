@@ -150,6 +150,13 @@ def test_the_terminal_report_fits_80_columns_in_any_encoding(encoding):
     assert text.count("why") == 40
 
 
+def test_a_heading_wraps_before_a_name_is_broken():
+    wide = table("Ranking", ["System", *["Plain rank"] * 3], [["BertGeneration", "1", "2", "3"]])
+    lines = click.unstyle(terminal.grid(wide, width=45)).splitlines()
+    assert lines[-1].split() == ["BertGeneration", "1", "2", "3"]
+    assert max(map(len, lines)) <= 45
+
+
 def test_a_log_keeps_the_reason_on_one_line():
     assert WORDY.reason in terminal.render(WORDY, 80, io.TextIOWrapper(io.BytesIO(), "utf-8"))
 

@@ -14,7 +14,7 @@ from adoptgate.report.model import Report, Table
 from adoptgate.text import count, log_safe
 
 MOST_ROWS = 30
-_NARROWEST_COLUMN = 10
+_NARROWEST_BROKEN_WORD = 10
 _GAP = 2
 
 _TONE_COLOURS = {"good": "green", "bad": "red", "warning": "yellow", "neutral": None}
@@ -91,7 +91,10 @@ class _Screen:
         cells = [[self.line(cell, 300).strip() for cell in row] for row in [header, *rows]]
         widths = _fitted(cells, self._width)
         broken = [
-            [textwrap.wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
+            [
+                textwrap.wrap(cell, width, break_on_hyphens=False)
+                for cell, width in zip(row, widths, strict=True)
+            ]
             for row in cells
         ]
         used = [
@@ -132,15 +135,19 @@ def _total(widths: Sequence[int]) -> int:
 
 
 def _fitted(rows: Sequence[Sequence[str]], room: int) -> list[int]:
-    """The columns' widths. Each step narrows the one that then breaks the fewest cells."""
-    lengths = [[len(cell) for cell in column] for column in zip(*rows, strict=True)]
-    widths = [max(1, *column) for column in lengths]
+    """The columns' widths. Each step narrows the one where that breaks no word, and few cells."""
+    columns = [*zip(*rows, strict=True)]
+    widths = [max(1, *map(len, column)) for column in columns]
+    longest_words = [max(map(len, ["-", *" ".join(column).split()])) for column in columns]
 
-    def harm(index: int) -> float:
-        return sum(length >= widths[index] for length in lengths[index]) / widths[index] ** 2
+    def harm(index: int) -> tuple[bool, float]:
+        width = widths[index]
+        cells = sum(len(cell) >= width for cell in columns[index])
+        return width <= longest_words[index], cells / width**2
 
+    least = [min(word, _NARROWEST_BROKEN_WORD) for word in longest_words]
     while _total(widths) > room:
-        if not (wide := [i for i, width in enumerate(widths) if width > _NARROWEST_COLUMN]):
+        if not (wide := [index for index, width in enumerate(widths) if width > least[index]]):
             break
         widths[min(wide, key=harm)] -= 1
     return widths
