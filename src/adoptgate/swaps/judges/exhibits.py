@@ -102,7 +102,7 @@ def _moved(evidence: Evidence, frame: Frame, work: Work, lab: Lab) -> Listing:
     columns = {
         "Item": [evidence.items[row].id for row in rows],
         "System": [evidence.items[row].slices.get("system", "") for row in rows],
-        "Pass line": [_DIRECTIONS.get(int(crossed[row]), "") for row in rows],
+        "Crossing": [_DIRECTIONS.get(int(crossed[row]), "") for row in rows],
         "Incumbent": [f"{before[row]:.3f}" for row in rows],
         "Candidate": [f"{after[row]:.3f}" for row in rows],
         "Shift": [f"{after[row] - before[row]:+z.3f}" for row in rows],
@@ -115,7 +115,7 @@ def _moved(evidence: Evidence, frame: Frame, work: Work, lab: Lab) -> Listing:
     columns |= {name: texts + unquoted for name, texts in passages.items()}
 
     note = "Those that crossed the pass line come first, then those that moved furthest."
-    if "Pass line" not in columns:
+    if "Crossing" not in columns:
         note = "Those that moved furthest come first."
     if passages and unquoted:
         note += f" The first {MOST_QUOTED:,} are quoted."
