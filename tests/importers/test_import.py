@@ -124,6 +124,26 @@ def test_the_printed_setup_makes_a_working_gate(project, tool):
     assert result.rule("mean_shift")["value"] == pytest.approx(shift)
 
 
+def test_imported_scores_as_the_baseline_leave_only_the_candidate_to_call(gate, server):
+    gate.set_up(server)
+    assert gate.cli("import", FILES / "promptfoo-a.jsonl", "--out", ".adoptgate").code == 0
+    with gate.editing(LINEUP) as lineup:
+        lineup["judges"]["rubric"]["scale"] = [0, 1]
+        lineup["judges"]["panel"][0]["name"] = "helpful@openai:chat:judge-a"
+    gate.amend({"sample": {"path": "sample.jsonl"}, "baseline": {"path": "scores.csv"}})
+    server.models["new"] = lambda ask: 0.64
+    gate.propose("new")
+    assert gate.run().rule("crossing_rate")["value"] == 1 / 5  # parcel 3 had 0.2
+    assert (server.calls("old"), server.calls("new")) == (0, 5)
+
+
+def test_metrics_whose_names_come_out_alike_stay_apart(project):
+    names = {"Tone": 0, "tone": 0.5, "(tone)": 1}
+    parts = [{"assertion": {"type": "x", "metric": m}, "score": s} for m, s in names.items()]
+    rows = Imported(project, saved(project, promptfoo(graded(1, *parts)))).rows
+    assert len({row["judge"].casefold() for row in rows}) == 3
+
+
 @pytest.mark.parametrize("flagged", [True, False], ids=["today", "older versions"])
 def test_no_failure_of_a_promptfoo_assertion_becomes_a_zero(project, flagged):
     text = (FILES / "promptfoo-kinds.jsonl").read_text()

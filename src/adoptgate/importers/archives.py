@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import zlib
+from lzma import LZMAError
 from pathlib import Path
 
 from adoptgate.errors import Invalid, Place
@@ -28,7 +29,7 @@ def read(path: Path) -> Run:
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, Place(str(path)))
-    except (zipfile.BadZipFile, ZstdError, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, ZstdError, zlib.error, LZMAError, EOFError, RuntimeError) as error:
         raise Invalid(
             f"The archive cannot be unpacked: {error}.",
             "Copy the whole log again, or convert it with `inspect log convert --to json`.",

@@ -12,8 +12,8 @@ class _Metric(Foreign):
     error: str | None = None
     evaluation_model: str | None = None
     evaluation_cost: float | None = None
-    input_token_count: int | None = None
-    output_token_count: int | None = None
+    input_token_count: float | None = None
+    output_token_count: float | None = None
 
 
 class _Case(Foreign):

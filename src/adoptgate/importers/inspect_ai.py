@@ -32,11 +32,11 @@ class _Choice(Foreign):
 
 
 class _Usage(Foreign):
-    input_tokens: int = 0
-    input_tokens_cache_read: int | None = None
-    input_tokens_cache_write: int | None = None
-    output_tokens: int = 0
-    reasoning_tokens: int | None = None
+    input_tokens: float = 0
+    input_tokens_cache_read: float | None = None
+    input_tokens_cache_write: float | None = None
+    output_tokens: float = 0
+    reasoning_tokens: float | None = None
     total_cost: float | None = None
 
 

@@ -81,8 +81,10 @@ def _name_for(
 ) -> str:
     """A run that scores the same answers differently is another judge, even by the same name."""
     stem = "@".join(filter(None, [_plain(metric) or "score", _plain(grader)]))
+    spellings = {name.casefold(): name for name in judges}  # a gate reads names in any case
     for number in count(1):
         name = stem if number == 1 else f"{stem}-run{number}"
+        name = spellings.get(name.casefold(), name)
         held = judges.get(name)
         if held is None or (
             held.metric == metric

@@ -23,12 +23,12 @@ _LONGEST_LABEL = 40
 
 
 class _Details(Foreign):
-    reasoning: int | None = None
+    reasoning: float | None = None
 
 
 class _Tokens(Foreign):
-    prompt: int = 0
-    completion: int = 0
+    prompt: float = 0
+    completion: float = 0
     completion_details: _Details = _Details()
 
 

@@ -11,7 +11,7 @@ from adoptgate.importers.answers import Run
 from adoptgate.spec.decoding import text_of
 from adoptgate.text import code
 
-MOST_BYTES = 1_000_000_000
+MOST_BYTES = 500_000_000
 _WHAT_TO_NAME = (
     "Name promptfoo's results (`.json` or `.jsonl`), an Inspect AI log (`.eval` or `.json`), "
     "or a DeepEval test run (`.json`)."
