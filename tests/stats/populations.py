@@ -123,8 +123,8 @@ def misses(metric, population, layout, draws):
     return (low > true).sum() / draws, (high < true).sum() / draws, np.median(high - low)
 
 
-# For each metric that has an interval, the two populations that are hardest on it.
-HARDEST = {
+# For each metric that has an interval, two populations that are hard on it.
+HARD_ON = {
     "correlation": (collapsing, weak),
     "rank_correlation": (collapsing, continuous),
     "mean_shift": (collapsing, weak),
@@ -137,11 +137,11 @@ HARDEST = {
 
 
 def main(draws="1000", *metrics):
-    for metric in metrics or HARDEST:
+    for metric in metrics or HARD_ON:
         for layouts in (*([layout] for layout in SMALL + LARGE), SHARED):
             found = [
                 (misses(metric, population, layout, int(draws)), f"{population.__name__}, {layout}")
-                for population in HARDEST[metric]
+                for population in HARD_ON[metric]
                 for layout in layouts
             ]
             for end, name in enumerate(("lower", "upper")):

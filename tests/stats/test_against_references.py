@@ -13,7 +13,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.stats import association, clustering, means
-from tests.stats.populations import HARDEST, Layout, draw, frame_of, tied, weak
+from tests.stats.populations import HARD_ON, Layout, draw, frame_of, tied, weak
 
 tenths = st.integers(0, 10)
 pairs = st.lists(st.tuples(tenths, tenths), min_size=2, max_size=40).map(lambda p: np.array(p).T)
@@ -131,7 +131,7 @@ def test_an_interval_holds_its_value_whatever_the_order_of_rows(scores, task_cou
     frame = frame_of(*scores / 10, tasks=np.array(rows) % task_count)
     random.shuffle(rows)
     shuffled = frame.take(np.array(rows))
-    for metric in HARDEST:
+    for metric in HARD_ON:
         if np.isfinite(found := value(metric, frame)):
             (low, high), (least, most) = interval(metric, frame, tail), METRICS[metric].span
             assert least - 1e-9 <= low <= found + 1e-9 <= high + 2e-9 <= most + 3e-9, metric
@@ -145,7 +145,7 @@ def test_float_noise_does_not_break_a_tie():
 def test_copies_of_an_item_within_a_task_add_no_certainty():
     once = draw(tied, Layout((1,) * 200), np.random.RandomState(0))
     tenfold = once.take(np.repeat(np.arange(200), 10))
-    for metric in HARDEST:
+    for metric in HARD_ON:
         low, high = interval(metric, once)
         assert interval(metric, tenfold) == pytest.approx((low, high), abs=0.1 * (high - low))
 

@@ -1,5 +1,7 @@
 """Each one-sided 95% bound misses the truth at most about 5% of the time."""
 
+import bisect
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -17,9 +19,9 @@ BY_CHANCE = stats.binom.ppf(0.999, DRAWS, of.TAIL) / DRAWS
 LAYOUTS = [*of.SMALL, of.SHARED[-1]]
 
 
-@pytest.mark.parametrize("metric", of.HARDEST)
+@pytest.mark.parametrize("metric", of.HARD_ON)
 def test_simulated_samples_are_covered(metric):
-    for population in of.HARDEST[metric]:
+    for population in of.HARD_ON[metric]:
         for layout in LAYOUTS:
             too_high, too_low, _ = of.misses(metric, population, layout, DRAWS)
             assert max(too_high, too_low) <= BY_CHANCE, f"{population.__name__}, {layout}"
@@ -71,3 +73,21 @@ def test_when_no_case_differs_a_limit_passes_only_if_chance_could_not_hide_it(me
 
     assert status(0.9999 * hidden_one_time_in_twenty) == "fail"
     assert status(1.02 * hidden_one_time_in_twenty) == "pass"
+
+
+@pytest.mark.parametrize("size", [30, 100, 1000])
+@pytest.mark.parametrize("loss", [0.01, 0.03, 0.1, 0.2])
+@pytest.mark.parametrize(
+    "metric", ["pass_rate_change", "regression_rate", "pass_rate", "score_change"]
+)
+def test_a_model_just_past_its_limit_passes_one_time_in_twenty_at_most(metric, loss, size):
+    limits = {"regression_rate": {"max": loss}, "pass_rate": {"min": 1 - loss}}
+    rule = Rule(metric=metric, confidence=0.95, **limits.get(metric, {"min": -loss}))
+
+    def is_refused(broken):
+        frame = of.frame_of(np.ones(size), np.arange(size) >= broken)
+        return rules.evaluate(rule, frame).status != "pass"
+
+    fewest_refused = bisect.bisect_left(range(size), True, key=is_refused)
+
+    assert stats.binom.cdf(fewest_refused - 1, size, loss) <= 0.051

@@ -84,7 +84,6 @@ class Association(Estimator):
     inputs: tuple[str, str]
     statistic: Callable[[Floats, Floats], float]
     bounds: Callable[[Floats, Floats, Codes, float, int], Interval]
-    transform: Callable[[Floats], Floats] = np.asarray
 
     def value(self, frame: Frame) -> float:
         return self.statistic(*self._columns(frame))
@@ -93,7 +92,7 @@ class Association(Estimator):
         return self.bounds(*self._columns(frame), frame.tasks, tail, frame.seed)
 
     def _columns(self, frame: Frame) -> tuple[Floats, Floats]:
-        return self.transform(frame[self.inputs[0]]), self.transform(frame[self.inputs[1]])
+        return frame[self.inputs[0]], frame[self.inputs[1]]
 
 
 @dataclass(frozen=True)
