@@ -53,7 +53,7 @@ class Lookout:
         stop = self._watch.update(SWAP_KINDS[part.record.trial.kind].frames(part, self._section))
         self._stop = stop if stop and stop.after < len(self.order) else None
         self._seen = self._finished
-        likely = min(self._watch.likely_wait() / 2, FIRST_BATCH + GROWTH * self._seen)
+        likely = min(self._watch.likely_wait() / 3, FIRST_BATCH + GROWTH * self._seen)
         self._ahead = max(FEWEST_AHEAD, int(likely))
 
 

@@ -41,9 +41,9 @@ class MeanAbove:
         return int(seen[shown.argmax()]) if shown.any() else None
 
     def likely_wait(self) -> float:
-        """How many more values it would take, at the pace so far."""
-        gathered = float(_mixed(self._log_wealth))
-        return (self._goal - gathered) * self._seen / gathered if gathered > 0 else math.inf
+        """How many more values it would take, at the pace of the best stake so far."""
+        best, wanting = float(self._log_wealth.max()), self._goal - float(_mixed(self._log_wealth))
+        return wanting * self._seen / best if best > 0 else math.inf
 
 
 def _mixed(log_wealth: Floats) -> Floats:
