@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.gates import answers
+from tests.support.labelled_gates import LabelledJudges
 from tests.support.models import completion
 from tests.support.project import CRITERIA, LINEUP
 
@@ -64,6 +65,24 @@ def test_judges_grade_stored_answers_but_not_their_own_vendors(bench, server):
 
     again = bench.cli("rank", "--sample", "answers.csv", out=True)
     assert (again.report["systems"], server.calls()) == (result.report["systems"], 7 * SIZE)
+
+
+def test_only_the_judges_who_were_calibrated_are_licensed(tmp_path, server):
+    gate = LabelledJudges(tmp_path / "repo").set_up(server).add_labels()
+    gate.write(
+        "ranked.jsonl", [row | {"task": f"t{n // 3}"} for n, row in enumerate(answers(range(12)))]
+    )
+
+    def is_licensed():
+        result = gate.cli("rank", "--sample", "ranked.jsonl", out=True)
+        assert ("unlicensed" in result.output) != result.report["licensed"]
+        return result.report["licensed"]
+
+    assert not is_licensed()
+    assert gate.calibrate().code == 0
+    assert is_licensed()
+    gate.set_judge("new")
+    assert not is_licensed()
 
 
 def test_models_answer_and_are_then_graded(bench, server):

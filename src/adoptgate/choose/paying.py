@@ -17,6 +17,17 @@ from adoptgate.report.model import Report
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.samples import Item
 from adoptgate.text import count, dollars
+from adoptgate.trial.record import Spend
+
+
+def bill(spend: Spend, budget: float | None) -> str:
+    if not (spend.calls or spend.unconfirmed_usd):
+        return "No calls were made."
+    amount = "an unknown amount" if spend.usd is None else dollars(spend.usd)
+    of_budget = "" if budget is None else f" of {dollars(budget)}"
+    unknown = f", and up to {dollars(spend.unconfirmed_usd)} on calls whose outcome is unknown"
+    more = unknown if spend.unconfirmed_usd else ""
+    return f"Spent {amount}{of_budget} on {count(spend.calls, 'call')}{more}."
 
 
 class Errand:
@@ -58,12 +69,7 @@ class Errand:
 
     @property
     def bill(self) -> str:
-        spend, budget = self.lab.spend, self._criteria.budget_usd
-        if not spend.calls:
-            return "No calls were made."
-        amount = "an unknown amount" if spend.usd is None else dollars(spend.usd)
-        of_budget = "" if budget is None else f" of {dollars(budget)}"
-        return f"Spent {amount}{of_budget} on {count(spend.calls, 'call')}."
+        return bill(self.lab.spend, self._criteria.budget_usd)
 
     def _checkpoint(self) -> None:
         with suppress(Incomplete):  # the journal has it all, and the next save may get through

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from adoptgate.calibration import citing
 from adoptgate.choose.paying import Errand
 from adoptgate.choose.rank import contenders
 from adoptgate.choose.rank.scoresheet import Choices, Layout, Scoresheet, lay_out, stored_answers
 from adoptgate.decide.frame import values
-from adoptgate.errors import Invalid
-from adoptgate.git.files import WorkTree
+from adoptgate.errors import Invalid, Problem
+from adoptgate.gate import licensing
+from adoptgate.git.files import Committed, WorkTree
 from adoptgate.host import Host
 from adoptgate.judging import prompts
 from adoptgate.measure import jobs
@@ -23,11 +25,12 @@ from adoptgate.snapshot.resolved import Judge, Lineup, Model
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.rubrics import Labelled
 from adoptgate.spec.samples import Sample
-from adoptgate.swaps.judges import review
+from adoptgate.swaps.judges import panel_rules, review
 from adoptgate.swaps.models import answers
 from adoptgate.swaps.models.judges import grading
 from adoptgate.text import code, codes, count
 from adoptgate.trial import items
+from adoptgate.trial.licence import Held
 
 _ANOTHER_VENDOR = "Add a judge from another vendor, or pass `--keep-own-vendor`."
 
@@ -58,21 +61,31 @@ def scoresheet(
     notes = [*sheet.notes, errand.bill]
     if names := [judge.name for judge in judges if judge.recorded]:
         notes.append(f"The scores of {codes(names)} were recorded elsewhere.")
-    return replace(sheet, notes=notes, spend=errand.lab.spend)
+    licence = _licence(host, gate, judges)
+    if licence:
+        notes += [*citing.summary([licence]), "That is for their plain mean, not these weights."]
+    return replace(sheet, notes=notes, spend=errand.lab.spend, licensed=licence is not None)
+
+
+def _licence(host: Host, gate: str, judges: Sequence[Judge]) -> Held | None:
+    """A live one, under the committed criteria. None vouches for scores from elsewhere."""
+    head = host.repository.find("HEAD")
+    if head is None or any(judge.recorded for judge in judges):
+        return None
+    try:
+        held = licensing.held(host, Snapshot(Committed(host.repository, head), gate), head, judges)
+    except Problem:  # no gate is committed yet, or it cannot be read
+        return None
+    return held if held.decisions else None
 
 
 def _judges(gate: Snapshot, lineup: Lineup, sample: Sample, *, has_answers: bool) -> list[Judge]:
     place = gate.lineup_document.place("judges", "panel")
     if lineup.panel is None:
         raise Invalid("The lineup has no judges.", "Add `judges`, or pass `--scores`.", place)
-    seen: dict[str, str] = {}
+    if pair := panel_rules.twins(lineup.panel):
+        raise Invalid(f"{pair} are one judge, who would agree with itself.", "Remove one.", place)
     for judge in lineup.panel.judges:
-        if (twin := seen.setdefault(judge.identity, judge.name)) != judge.name:
-            raise Invalid(
-                f"{code(twin)} and {code(judge.name)} are one judge, who would agree with itself.",
-                "Remove one of them.",
-                place,
-            )
         if isinstance(judge.rubric, Labelled) and isinstance(judge.rubric.labels, list):
             raise Invalid(
                 "A ranking needs to know what each label is worth.",

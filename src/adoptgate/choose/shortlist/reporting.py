@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from adoptgate.choose.paying import bill
 from adoptgate.choose.shortlist import tables
 from adoptgate.choose.shortlist.comparing import Shortlist
 from adoptgate.choose.shortlist.confirming import Step
@@ -10,7 +11,7 @@ from adoptgate.choose.shortlist.entrants import Entrant
 from adoptgate.choose.shortlist.tables import Candidate
 from adoptgate.decide import rules
 from adoptgate.report.model import TONES, GateReport, Report
-from adoptgate.text import code, count, dollars
+from adoptgate.text import code, count
 from adoptgate.trial.change import describe
 from adoptgate.trial.record import Spend
 from adoptgate.verdicts import EXIT_CODES, Verdict
@@ -38,6 +39,7 @@ def report(shortlist: Shortlist, confirm: Callable[[Entrant], Sequence[Step]]) -
     spend = Spend(
         calls=sum(row.spend.calls for row in rows),
         usd=sum(costs) if len(costs) == len(rows) else None,
+        unconfirmed_usd=sum(row.spend.unconfirmed_usd for row in rows),
     )
     trial = shortlist.entrants[0].trial
     size = shortlist.base.lock.data[f"{trial.kind}.sample"].size
@@ -108,14 +110,8 @@ def _fix(passed: Sequence[Candidate], unfinished: Sequence[GateReport]) -> str:
 
 
 def _summary(shortlist: Shortlist, spend: Spend) -> Iterator[str]:
-    budget = shortlist.base.criteria.budget_usd
-    yield "Each measured candidate counts as an attempt on this sample."
-    if spend.calls:
-        amount = "an unknown amount" if spend.usd is None else dollars(spend.usd)
-        of_budget = "" if budget is None else f" of one shared {dollars(budget)}"
-        yield f"Spent {amount}{of_budget} on {count(spend.calls, 'call')}."
-    else:
-        yield "No calls were made."
+    yield "Each measured candidate counts as an attempt on this sample, and all share one budget."
+    yield bill(spend, shortlist.base.criteria.budget_usd)
     if not shortlist.entrants[0].swap.proposal.sync:
         yield "The trials are in this clone's ledger only, until a run with `--push`."
 
