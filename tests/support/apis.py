@@ -38,7 +38,7 @@ class Asked:
 
     @property
     def limit(self):
-        sent = self.body | self.body.get("generationConfig", {})
+        sent = self.body | (self.body.get("generationConfig") or {})
         names = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
         return next((sent[name] for name in names if name in sent), None)
 

@@ -1,6 +1,6 @@
 """A `Lab` with one endpoint, for tests of calling that need no repository."""
 
-import io
+from io import StringIO
 
 from adoptgate.judging.replies import Grade, Unscored, json_object
 from adoptgate.measure.jobs import Call
@@ -55,7 +55,7 @@ class Desk:
 
     def open(self, trial="trial", **account):
         self.runs += 1
-        self.log = io.StringIO()
+        self.log = StringIO()
         written = {"version": 1, "endpoints": {self.name: self.endpoint}, **self.criteria}
         self.lab = Lab(
             Criteria.model_validate(written),

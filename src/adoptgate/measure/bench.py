@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from adoptgate.errors import Incomplete
 from adoptgate.measure.asking import Asking, is_settled
@@ -11,25 +12,26 @@ from adoptgate.measure.brake import Brake
 from adoptgate.measure.budget import Budget, Purse
 from adoptgate.measure.jobs import Answers, Call, Computation, Reading
 from adoptgate.measure.journal import Journal, Record
-from adoptgate.measure.line import COME_BACK, Line
+from adoptgate.measure.line import Line
+from adoptgate.measure.meter import Meter
 from adoptgate.measure.throttle import Throttle
 from adoptgate.measurements import Measurement, Measurements, Series
-from adoptgate.providers.client import Client
-from adoptgate.providers.faults import Fault
+from adoptgate.providers.client import Client, connect, key_for
 from adoptgate.providers.messages import Callee
 from adoptgate.providers.prices import Tariff
 from adoptgate.spec.endpoints import Endpoint
 from adoptgate.spec.samples import Item
 from adoptgate.text import code
 
+if TYPE_CHECKING:
+    from adoptgate.providers.wire import Wire
+
 COMPUTATIONS_AT_ONCE = 8
-OUTAGE_CALLS = 3
-"""This many calls that ran out of retries, while no other was answered, are an outage."""
 HOPELESS_ITEMS = 50
 """A job with this many failures and no result is not worth paying for further."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Equipment:
     """What lasts from one `Lab.measure` to the next."""
 
@@ -57,17 +59,17 @@ class Bench:
         self._budget = Budget(equipment.purse, self._still_needed)
         self._tariffs = {job: equipment.tariff(job.callee) for job in calls_due}
         self._lines: dict[Call, Line] = {}
-        self._throttles: dict[str, Throttle] = {}
+        self._by_endpoint: dict[str, tuple[Wire, Throttle]] = {}
         self._computing = asyncio.Semaphore(COMPUTATIONS_AT_ONCE)
-        self._fruitful: set[Series] = {
-            job.series
-            for job in calls_due
-            if any(not held.failure for held in table.column(job.series).values())
-        }
+        self._fruitful: set[Series] = set()
         self._failures: Counter[Series] = Counter()
         self.held_back: list[Measurement] | None = None
         """While this is a list, measurements wait in it and the table is left alone."""
         self.is_last_batch = False
+        for job, due in calls_due.items():
+            settled = filter(is_settled, table.column(job.series).values()) if due else ()
+            for held in sorted(settled, key=lambda held: bool(held.failure)):
+                self._tally(job, held.failure)
 
     def note(self, measurement: Measurement) -> None:
         if self.held_back is None:
@@ -99,54 +101,54 @@ class Bench:
         if not is_settled(asking.reading.measurement):
             fault = await asking.ask(self._line(job), self.note)
         self._due[job] -= 1
-        if failure := asking.reading.measurement.failure:
-            self._halt_if_hopeless(job, failure, fault)
-        else:
-            self._fruitful.add(job.series)
+        self._tally(job, str(fault) if fault else asking.reading.measurement.failure)
         return asking.reading
 
     async def close(self) -> None:
-        for line in self._lines.values():
-            await line.client.close()
+        for wire, _ in self._by_endpoint.values():
+            await wire.close()
 
-    def _halt_if_hopeless(self, job: Call, failure: str, fault: Fault | None) -> None:
-        barren = job.series not in self._fruitful
+    def _tally(self, job: Call, failure: str | None) -> None:
+        if not failure:
+            self._fruitful.add(job.series)
+            return
         self._failures[job.series] += 1
-        # With nothing left to begin, a few failed items are for `max_missing` to judge.
-        if (
-            fault
-            and self._lines[job].unanswered >= OUTAGE_CALLS
-            and (barren or not self.is_last_batch)
-        ):
-            fix = f"Check the endpoint's `url` and the provider's status. {COME_BACK}"
-            self._brake.pull(self._lines[job].problem("is not answering", fault, fix))
-        elif barren and self._failures[job.series] >= HOPELESS_ITEMS:
+        if job.series not in self._fruitful and self._failures[job.series] >= HOPELESS_ITEMS:
             self._brake.pull(
                 Incomplete(
                     f"{code(job.callee.use)} gave no result for any of {HOPELESS_ITEMS} items "
-                    f"({fault or failure}).",
+                    f"({failure}).",
                     "The rest were not paid for. Correct its settings or its prompt.",
                 )
             )
 
     def _line(self, job: Call) -> Line:
-        if job not in self._lines:
-            self._equipment.check_prices([job.callee])
-            name = job.callee.endpoint
-            endpoint = self._equipment.endpoints[name]
-            self._lines[job] = Line(
-                callee=job.callee,
-                endpoint=endpoint,
-                tariff=self._tariffs[job],
-                client=Client(job.callee, endpoint, self._equipment.env),
-                throttle=self._throttles.setdefault(name, Throttle(endpoint.concurrency)),
-                budget=self._budget,
-                purse=self._equipment.purse,
-                brake=self._brake,
-                mention=self._mention,
-            )
+        if job in self._lines:
+            return self._lines[job]
+        equipment, callee = self._equipment, job.callee
+        endpoint = equipment.endpoints[callee.endpoint]
+        equipment.check_prices([callee])
+        equipment.journal.prepare(job.series)
+        if callee.endpoint not in self._by_endpoint:
+            shared = connect(endpoint, equipment.env), Throttle(endpoint.concurrency)
+            self._by_endpoint[callee.endpoint] = shared
+        wire, throttle = self._by_endpoint[callee.endpoint]
+        earlier = self._table.column(job.series).values()
+        self._lines[job] = Line(
+            callee=callee,
+            endpoint=endpoint,
+            client=Client(callee, endpoint, key_for(endpoint, equipment.env), wire),
+            meter=Meter(callee, self._tariffs[job], self._budget, earlier),
+            throttle=throttle,
+            brake=self._brake,
+            mention=self._mention,
+            # With nothing left to begin, a few failed items are for `max_missing` to judge.
+            is_needed=lambda: job.series not in self._fruitful or not self.is_last_batch,
+        )
         return self._lines[job]
 
     def _still_needed(self) -> float:
         """What the calls that are still due will probably cost."""
-        return sum(line.usual_cost * max(0, self._due[job]) for job, line in self._lines.items())
+        return sum(
+            line.meter.usual_cost * max(0, self._due[job]) for job, line in self._lines.items()
+        )

@@ -28,7 +28,8 @@ class Purse:
 
     @property
     def spend(self) -> Spend:
-        return Spend(calls=self.calls, usd=self.paid if self.is_known else None)
+        usd = self.paid if self.is_known else None
+        return Spend(calls=self.calls, usd=usd, unconfirmed_usd=self.unconfirmed)
 
     @property
     def committed(self) -> float:
@@ -50,6 +51,8 @@ class Budget:
         self._purse, self._still_needed = purse, still_needed
         self._cap, self._allowed = purse.tightest_cap()
         self._queue, self._settled, self._in_flight = asyncio.Lock(), asyncio.Event(), 0
+        self._understated = False
+        """A call cost more than was set aside, so those still in flight may too."""
 
     @property
     def left(self) -> float:
@@ -64,9 +67,14 @@ class Budget:
                 await self._settled.wait()
 
     def reserve(self, worst: float) -> None:
+        """Until it is settled, this counts as spent for any run that comes after a kill."""
         self._purse.tab.write(self._purse.committed + worst)
         self._purse.reserved += worst
         self._in_flight += 1
+
+    def count_call(self, *, is_priced: bool) -> None:
+        self._purse.calls += 1
+        self._purse.is_known &= is_priced
 
     def settle(self, worst: float, cost: float | None) -> None:
         """An unknown cost stays on the books at its worst."""
@@ -77,6 +85,7 @@ class Budget:
             purse.unconfirmed += worst
         else:
             purse.paid += cost
+        self._understated = bool(self._in_flight) and (self._understated or (cost or 0) > worst > 0)
         self._settled.set()
         purse.tab.write(purse.committed)
 
@@ -97,5 +106,7 @@ class Budget:
 
         A killed run forfeits its reservations, and the job must still be able to finish.
         """
+        if self._understated:
+            return 0.0
         spare = self.left - self._still_needed()
         return (spare if spare > 0 else self.left) / 2

@@ -24,8 +24,9 @@ GRACE_SECONDS = 1.5
 """After a signal, for calls in flight. GitHub leaves 7.5 s in all, and the ledger needs most."""
 TICK_SECONDS = 0.2
 
-Turn = dict[Series, "asyncio.Task[Reading | None]"]
-"""One item's jobs. None is the result of one that was left unmeasured."""
+Taking = asyncio.Task[Reading | None]
+"""One job on one item. Its result is None if the run stopped first."""
+Turn = dict[Series, Taking]
 
 
 class Engine:
@@ -44,7 +45,7 @@ class Engine:
         total = sum(bool(agenda.wanted(jobs, item, table)) for item in items)
         self._progress = Progress(stream, equipment.purse, total)
         self._brake, self._changed = Brake(), asyncio.Event()
-        self._tasks: set[asyncio.Task[Reading | None]] = set()
+        self._tasks: set[Taking] = set()
         self._open: dict[int, int] = {}
         """By the position of each unfinished item that was begun, its jobs still to finish."""
         self._begun = self._finished = 0
@@ -126,22 +127,14 @@ class Engine:
             self._start(job, position, turn)
         self._open[position] = len(turn)
 
-    def _start(
-        self, job: Call | Computation, position: int, turn: Turn
-    ) -> "asyncio.Task[Reading | None]":
+    def _start(self, job: Call | Computation, position: int, turn: Turn) -> Taking:
         if job.series not in turn:
-            needs = [
-                self._start(need, position, turn)
-                for need in job.needs
-                if not self._is_known(job, position)
-            ]
+            is_known = job.needs and self._known(job, self._items[position])
+            needs = [] if is_known else [self._start(need, position, turn) for need in job.needs]
             turn[job.series] = task = asyncio.create_task(self._take(job, position, needs))
             self._tasks.add(task)
             task.add_done_callback(self._ended)
         return turn[job.series]
-
-    def _is_known(self, job: Call | Computation, position: int) -> bool:
-        return self._known(job, self._items[position]) is not None
 
     def _known(self, job: Call | Computation, item: Item) -> Reading | None:
         """What the table has already, with its text from the journal, for a job that needs it."""
@@ -152,10 +145,7 @@ class Engine:
         return Reading(held, reply) if reply or held.failure else None
 
     async def _take(
-        self,
-        job: Call | Computation,
-        position: int,
-        needs: Sequence["asyncio.Task[Reading | None]"],
+        self, job: Call | Computation, position: int, needs: Sequence[Taking]
     ) -> Reading | None:
         item = self._items[position]
         try:
@@ -172,7 +162,7 @@ class Engine:
         return reading
 
     async def _measure(
-        self, job: Call | Computation, item: Item, needs: Sequence["asyncio.Task[Reading | None]"]
+        self, job: Call | Computation, item: Item, needs: Sequence[Taking]
     ) -> Reading:
         readings = [await need for need in needs]
         self._brake.check()
@@ -184,7 +174,7 @@ class Engine:
             return await self._bench.call(job, item, answers)
         return await self._bench.compute(job, item, answers)
 
-    def _ended(self, task: "asyncio.Task[Reading | None]") -> None:
+    def _ended(self, task: Taking) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and task.exception():
             self._bug = self._bug or task.exception()

@@ -55,6 +55,11 @@ class Journal:
         records = self.records(measurement.series, measurement.id) if measurement.reply else ()
         return next((one.reply for one in records if one.digest == measurement.reply), None)
 
+    def prepare(self, series: Series) -> None:
+        """Raises now, rather than after a reply has been paid for, if it could not be kept."""
+        with writing(self._folder):
+            self._file(series).open()
+
     def add(self, series: Series, item: str, record: Record) -> None:
         with writing(self._folder):
             self._file(series).append(b"%s %s" % (_tag(item), _ENCODER.encode(record).encode()))
@@ -99,10 +104,13 @@ class _File:
                     found.append(file.readline())
         return found
 
-    def append(self, line: bytes) -> None:
+    def open(self) -> None:
         if self._descriptor < 0:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+
+    def append(self, line: bytes) -> None:
+        self.open()
         # One write keeps two processes' lines apart. The first newline ends a torn line.
         content = b"\n%s\n" % line
         while (written := os.write(self._descriptor, content)) < len(content):

@@ -129,9 +129,14 @@ class Lab:
         if self._was_interrupted:
             return interruption()
         equipment = Equipment(
-            self._criteria.endpoints, self._env, self._account.name,
-            self._tariff, self.check_prices, self._journal, self._purse,
-        )  # fmt: skip
+            endpoints=self._criteria.endpoints,
+            env=self._env,
+            account=self._account.name,
+            tariff=self._tariff,
+            check_prices=self.check_prices,
+            journal=self._journal,
+            purse=self._purse,
+        )
         engine = Engine(
             equipment, items, jobs, table, horizon or (lambda _: len(items)), self._progress
         )

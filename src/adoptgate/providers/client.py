@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 from adoptgate import __version__
@@ -17,6 +17,9 @@ from adoptgate.providers.shapes import Body, Failed, amount, dig
 from adoptgate.spec.endpoints import Api, Endpoint
 from adoptgate.spec.usage import Usage
 from adoptgate.text import code, one_line
+
+if TYPE_CHECKING:
+    from adoptgate.providers.wire import Wire
 
 
 class Adapter(Protocol):
@@ -64,14 +67,19 @@ def encode(body: Body) -> bytes:
     return _ENCODER.encode(body).encode(errors="backslashreplace")
 
 
-class Client:
-    def __init__(self, callee: Callee, endpoint: Endpoint, env: Mapping[str, str]) -> None:
-        # httpx is slow to import, and most of that is its command line, which it can do without.
-        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-        from adoptgate.providers.wire import Wire
+def connect(endpoint: Endpoint, env: Mapping[str, str]) -> "Wire":
+    """Nothing is opened until a call is sent."""
+    # httpx is slow to import, and most of that is its command line, which it can do without.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    from adoptgate.providers.wire import Wire
 
+    return Wire(endpoint, env)
+
+
+class Client:
+    def __init__(self, callee: Callee, endpoint: Endpoint, key: str, wire: "Wire") -> None:
         self._callee, self._adapter = callee, ADAPTERS[callee.api]
-        self._key = key_for(endpoint, env)
+        self._key, self._wire = key, wire
         headers = {
             "Content-Type": "application/json",
             "User-Agent": f"adoptgate/{__version__}",
@@ -80,7 +88,7 @@ class Client:
         if self._key:
             name = endpoint.key_header or self._adapter.KEY_HEADER
             headers[name] = f"Bearer {self._key}" if name.lower() == "authorization" else self._key
-        self._wire = Wire(endpoint, self._adapter.path(callee), headers, env)
+        self._route = wire.route(self._adapter.path(callee), headers)
         # In the chat API, OpenAI refuses the limit's old name, and Ollama ignores its new one.
         host = urlsplit(endpoint.url).hostname or ""
         self._renames_limit = callee.api == "openai-chat" and host.endswith(
@@ -94,9 +102,13 @@ class Client:
         return encode(body)
 
     async def send(self, request: Request, limit: int | None, content: bytes) -> Reply | Fault:
-        answer = await self._wire.post(content)
+        answer = await self._wire.post(self._route, content)
         outcome = answer if isinstance(answer, Fault) else self._read(*answer)
         if isinstance(outcome, Reply):
+            # llama.cpp calls every reply of this API complete, however it ended.
+            is_full = outcome.usage and outcome.usage.output == limit
+            if is_full and self._callee.api == "openai-responses" and outcome.ending == "finished":
+                return replace(outcome, ending="cut off")
             return outcome
         refused = outcome.kind == "fatal" and _OLD_LIMIT_REFUSED.search(outcome.reason)
         if refused and self._callee.api == "openai-chat":
@@ -104,9 +116,6 @@ class Client:
             if (renamed := self.content(request, limit)) != content:
                 return await self.send(request, limit, renamed)
         return replace(outcome, reason=privacy.quotable(outcome.reason, self._key, request))
-
-    async def close(self) -> None:
-        await self._wire.close()
 
     def _read(self, status: int, headers: Mapping[str, str], content: bytes) -> Reply | Fault:
         content = privacy.without_key(content, self._key)
@@ -122,7 +131,7 @@ class Client:
                 return _tidied(self._adapter.reply(received), headers)
             except Failed as failed:
                 fault = faults.of_status(status, headers, failed.args[0])
-            except (LookupError, TypeError, AttributeError):
+            except (LookupError, TypeError, AttributeError, RecursionError):
                 cause = f"the reply is not in the {self._callee.api} format"
                 fault = Fault("passing", cause, maybe_billed=True)
         usage = self._adapter.usage(received) if isinstance(received, dict) else None

@@ -22,7 +22,6 @@ _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|"
     r'usage_limit_exceeded|billing_not_active|"quotaId": "[^"]*PerDay'
 )
-_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|flagged", re.IGNORECASE)
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window)|(prompt|input) is too long|input token count", re.IGNORECASE
 )
@@ -72,7 +71,7 @@ def of_status(status: int, headers: Mapping[str, str], received: Any) -> Fault:
     wait, advice = retry_after(headers, error), headers.get("x-should-retry")
     if status == 402 or (status in (400, 403, 429) and _SPENT.search(written)):
         return Fault("fatal", f"{cause}, out of quota", reason, _FIXES[402])
-    if status in (400, 403) and _FILTERED.search(written):
+    if status in (400, 403) and _is_filtered(error, reason):
         return Fault("item", FILTERED, reason)
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(written)):
         return Fault("item", "too long for the model", reason)
@@ -115,6 +114,17 @@ def _error_in(received: Any) -> Any:
 def _message(error: Any) -> str:
     message = dig(error, "message") or dig(error, "detail") or error or ""
     return message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)
+
+
+def _is_filtered(error: Any, message: str) -> bool:
+    """Read from the error's own fields where it can be, since its message may quote the prompt."""
+    name = dig(error, "code")
+    return (
+        name in ("content_filter", "content_policy_violation")
+        or (name == "invalid_prompt" and "flagged" in message)
+        or dig(error, "metadata", "flagged_input") is not None
+        or "litellm.ContentPolicyViolationError" in message[:100]
+    )
 
 
 def _status_meant(error: Any) -> int:

@@ -74,7 +74,7 @@ class Reply:
 
     @property
     def digest(self) -> str:
-        return digests.short([self.text, _listed(self.tool_calls)])
+        return digests.short([self.text, self.ending, _listed(self.tool_calls)])
 
 
 def _listed(calls: Sequence[ToolCall]) -> list[object]:

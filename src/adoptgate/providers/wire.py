@@ -9,7 +9,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 import httpx
 
-from adoptgate.errors import Incomplete
+from adoptgate.errors import Incomplete, Invalid
 from adoptgate.providers.connection import CONNECT_SECONDS, Connection
 from adoptgate.providers.faults import TIMED_OUT, Fault
 from adoptgate.spec.endpoints import Endpoint
@@ -26,17 +26,21 @@ class Answer(NamedTuple):
     content: bytes
 
 
+class Route(NamedTuple):
+    url: httpx.URL
+    headers: list[tuple[bytes, bytes]]
+
+
 class Wire:
     """Each call in flight has a transport of its own: a shared pool slows as it grows."""
 
-    def __init__(
-        self, endpoint: Endpoint, path: str, headers: Mapping[str, str], env: Mapping[str, str]
-    ) -> None:
-        base = httpx.URL(endpoint.url)
-        route, mark, query = base.raw_path.partition(b"?")
-        self._url = base.copy_with(raw_path=route.rstrip(b"/") + path.encode() + mark + query)
-        own = {"Host": base.netloc.decode(), "Accept-Encoding": "identity"}
-        self._headers = httpx.Headers({**own, **headers}).raw
+    def __init__(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+        try:
+            self._base = base = httpx.URL(endpoint.url)
+        except httpx.InvalidURL as error:
+            raise Invalid(
+                f"An endpoint's `url` is not an address ({error}).", "Correct it."
+            ) from None
         self._seconds = endpoint.timeout_seconds
         self._proxy = _proxy(base, env)
         authorities = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE")
@@ -44,11 +48,18 @@ class Wire:
         self._trust = _trust(authorities, env.get("SSL_CERT_DIR")) if needs_trust else None
         self._idle: list[httpx.AsyncBaseTransport] = [self._transport()]
 
-    async def post(self, content: bytes) -> Answer | Fault:
+    def route(self, path: str, headers: Mapping[str, str]) -> Route:
+        """The path goes after the endpoint's own, and before its query."""
+        base, mark, query = self._base.raw_path.partition(b"?")
+        url = self._base.copy_with(raw_path=base.rstrip(b"/") + path.encode() + mark + query)
+        own = {"Host": url.netloc.decode(), "Accept-Encoding": "identity"}
+        return Route(url, httpx.Headers({**own, **headers}).raw)
+
+    async def post(self, route: Route, content: bytes) -> Answer | Fault:
         transport = self._idle.pop() if self._idle else self._transport()
         try:
             async with asyncio.timeout(self._seconds):
-                return await self._exchange(transport, content)
+                return await self._exchange(transport, route, content)
         except TimeoutError:
             return Fault("passing", TIMED_OUT, maybe_billed=True)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
@@ -65,12 +76,12 @@ class Wire:
             await self._idle.pop().aclose()
 
     async def _exchange(
-        self, transport: httpx.AsyncBaseTransport, content: bytes
+        self, transport: httpx.AsyncBaseTransport, route: Route, content: bytes
     ) -> Answer | Fault:
         request = httpx.Request(
             "POST",
-            self._url,
-            headers=[*self._headers, (b"Content-Length", b"%d" % len(content))],
+            route.url,
+            headers=[*route.headers, (b"Content-Length", b"%d" % len(content))],
             stream=httpx.ByteStream(content),
             extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )

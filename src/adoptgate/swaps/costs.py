@@ -1,13 +1,13 @@
 """What each judge or model cost, and why items went unscored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from adoptgate.measurements import Measurement, Series
 from adoptgate.report.model import Table, table
 from adoptgate.snapshot.resolved import Member
-from adoptgate.text import dollars
+from adoptgate.text import code, codes, count, dollars
 from adoptgate.trial.evidence import Evidence
 
 
@@ -27,14 +27,16 @@ class Seat(NamedTuple):
 
 
 def mean_cost(results: Sequence[Measurement]) -> float | None:
-    costs = [m.cost_usd for m in results if m.cost_usd is not None]
-    return fmean(costs) if costs and len(costs) == len(results) else None
+    total = _total(m.cost_usd for m in results)
+    return total / len(results) if results and total is not None else None
 
 
 def cost_table(title: str, evidence: Evidence, seats: Sequence[Seat]) -> Table:
-    rows = []
+    rows, notes = [], ["Tokens are means for one item, and output includes thinking."]
+    notes += _list_price_change(evidence, seats)
     for seat in seats:
         results = seat.results(evidence)
+        notes += _beyond_the_means(seat, results)
         used = [m.usage for m in results if m.usage]
         cost = mean_cost(results)
         served = sorted({m.served_by for m in results if m.served_by})
@@ -51,33 +53,52 @@ def cost_table(title: str, evidence: Evidence, seats: Sequence[Seat]) -> Table:
             dollars(cost and cost * 1000),
         ])  # fmt: skip
     columns = ["Name", "Side", "Model", "Results", "Input", "Output", "Thinking", "Per 1,000 items"]
-    note = "Tokens are means for one item, and output includes thinking."
-    return table(title, columns, rows, " ".join([note, *_list_price_change(evidence, seats)]))
+    return table(title, columns, rows, " ".join(notes))
 
 
 def _list_price_change(evidence: Evidence, seats: Sequence[Seat]) -> list[str]:
     """What the price lists promise, beside what was billed."""
-    totals: dict[str, list[float]] = {"incumbent": [0, 0, 0], "candidate": [0, 0, 0]}
-    tokens = [
-        m.usage for s in seats if s.side != "candidate" for m in s.results(evidence) if m.usage
-    ]
-    for seat in seats:
-        rates = seat.member.callee and evidence.record.run.rates.get(seat.member.callee.use)
-        cost = mean_cost(seat.results(evidence))
-        if not isinstance(rates, dict) or cost is None or not tokens:
-            return []
-        for side in totals if seat.side == "both" else [seat.side]:
-            for index, amount in enumerate((rates["input"], rates["output"], cost)):
-                totals[side][index] += float(str(amount))
-    mix = fmean(usage.input for usage in tokens), fmean(usage.output for usage in tokens)
-    old, new = (mix[0] * side[0] + mix[1] * side[1] for side in totals.values())
-    if not (old and totals["incumbent"][2]):
+    old = [seat for seat in seats if seat.side != "candidate"]
+    new = [seat for seat in seats if seat.side != "incumbent"]
+    tokens = [m.usage for seat in old for m in seat.results(evidence) if m.usage]
+    if not tokens:
         return []
-    bill = totals["candidate"][2] / totals["incumbent"][2] - 1
+    mix = {"input": fmean(u.input for u in tokens), "output": fmean(u.output for u in tokens)}
+
+    def listed(seat: Seat) -> float | None:
+        rates = seat.member.callee and evidence.record.run.rates.get(seat.member.callee.use)
+        if not isinstance(rates, dict):
+            return None
+        return sum(float(str(rates[kind])) * mean for kind, mean in mix.items())
+
+    def change(amount: Callable[[Seat], float | None]) -> float | None:
+        before, after = (_total(map(amount, side)) for side in (old, new))
+        return after / before - 1 if before and after is not None else None
+
+    promised, billed = change(listed), change(lambda seat: mean_cost(seat.results(evidence)))
+    if promised is None or billed is None:
+        return []
     return [
-        f"List prices change by {new / old - 1:+.1%} at the incumbent's token counts; "
-        f"the bill changes by {bill:+.1%}."
+        f"List prices change by {promised:+.1%} at the incumbent's token counts; "
+        f"the bill changes by {billed:+.1%}."
     ]
+
+
+def _beyond_the_means(seat: Seat, results: Sequence[Measurement]) -> Iterator[str]:
+    """What moved a bill, and shows in no column."""
+    who, used = f"{code(seat.name)} ({seat.side})", [m.usage for m in results if m.usage]
+    if cached := sum(usage.cache_read for usage in used):
+        share = cached / sum(usage.input for usage in used)
+        yield f"{who} read {share:.0%} of its input from the provider's cache."
+    if tiers := sorted({usage.tier for usage in used if usage.tier}):
+        yield f"{who} was served at the tier {codes(tiers)}."
+    if wasted := sum(len(m.wasted) for m in results):
+        yield f"The cost of {who} includes {count(wasted, 'billed attempt')} with no result."
+
+
+def _total(amounts: Iterable[float | None]) -> float | None:
+    listed = list(amounts)
+    return None if None in listed else sum(amount or 0.0 for amount in listed)
 
 
 def unscored_table(evidence: Evidence, seats: Sequence[Seat]) -> list[Table]:

@@ -1,0 +1,124 @@
+"""The budget holds, and a job that fits it finishes."""
+
+import random
+import re
+import threading
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adoptgate.errors import Incomplete
+from tests.support.apis import APIS, ApiServer, Said, error, graded
+from tests.support.labs import Desk, items
+
+
+@settings(max_examples=30)
+@given(
+    name=st.sampled_from(APIS),
+    budget=st.floats(0, 0.05),
+    concurrency=st.integers(1, 24),
+    limit=st.sampled_from([None, 50, 1000]),
+    trouble=st.floats(0, 0.5),
+    seed=st.integers(0, 2**16),
+)
+def test_the_bill_never_passes_the_cap(
+    tmp_path_factory, name, budget, concurrency, limit, trouble, seed
+):
+    dice = random.Random(seed)
+
+    def behave(asked):
+        """Bills as much as a provider could, and then may lose the reply."""
+        size = int(asked.received.headers["content-length"])
+        said = graded(asked, input=size, output=dice.choice([1, asked.limit // 2, asked.limit]))
+        fault = dice.random() < trouble and dice.choice(
+            ["429", "500", "reset", "stall", "junk", "200"]
+        )
+        if fault in ("429", "500"):
+            return error(int(fault))
+        if fault == "junk":
+            said.text = "Unable to assess."
+        elif fault:
+            api.billed.append(said)
+            time.sleep(0.3 if fault == "stall" else 0)
+            return error(200) if fault == "200" else None
+        return said
+
+    with ApiServer() as api:
+        api.behave = behave
+        desk = Desk(api.url, tmp_path_factory.mktemp("git"))
+        desk.endpoint |= {"api": name, "concurrency": concurrency, "timeout_seconds": 0.1}
+        desk.criteria["budget_usd"] = budget
+        for _ in range(2):
+            desk.measure(12, desk.job("old", limit=limit), desk.job("new", limit=limit))
+        assert api.bill() <= desk.lab.spent_before + desk.lab.committed_usd + 1e-9 <= budget + 2e-9
+
+
+def test_a_job_that_fits_finishes_though_its_worst_cases_do_not(desk):
+    desk.criteria["budget_usd"] = 100 * 140e-6 + 0.001  # one default worst case is $0.008
+    assert desk.measure(100) is None
+    assert len(desk.results) == 100
+
+
+def test_running_out_keeps_everything_and_says_what_would_finish_it(desk, api):
+    desk.criteria |= {"budget_usd": 0.10, "prices": {"lab/old": {"input": 0, "output": 500}}}
+    desk.endpoint["concurrency"] = 8
+    job = desk.job(limit=20)  # $0.01 a call
+    problem = desk.measure(100, job)
+    assert isinstance(problem, Incomplete) and "`lab/old`" in problem.reason
+    assert (len(api.asked), len(desk.results), desk.failures) == (10, 10, {})
+
+    more = float(re.search(r"About \$([\d.]+) more", problem.reason)[1])
+    assert 0.9 <= more <= 1.1
+    desk.criteria["budget_usd"] += more
+    assert desk.measure(100, job) is None
+    assert len(api.asked) == 100
+
+
+def test_a_reply_cut_off_by_the_end_of_the_budget_is_not_held_against_the_model(desk, api):
+    desk.criteria["budget_usd"] = 0.003
+    api.behave = lambda asked: Said("", "cut off", output=asked.limit)
+    assert "budget ran out" in desk.measure(1, desk.job(takes_unfinished=True)).reason
+    assert (list(desk.table), len(api.asked)) == ([], 1)
+
+
+def test_a_registered_limit_is_never_lowered(desk, api):
+    desk.criteria["budget_usd"] = 0.003
+    assert "budget ran out" in desk.measure(1, desk.job(limit=4000)).reason
+    assert api.asked == []
+
+
+def test_a_provider_that_bills_past_the_limit_is_reserved_for_at_that_price(desk, api):
+    desk.criteria["budget_usd"], desk.endpoint["concurrency"] = 0.105, 8
+    api.behave = lambda asked: graded(asked, output=4950)  # $0.01 a call
+    for _ in range(2):
+        assert "budget ran out" in desk.measure(100, desk.job(limit=10)).reason
+    assert api.bill() == pytest.approx(0.10)
+
+
+@pytest.mark.parametrize(
+    ("account", "cap"),
+    [
+        ({"spent_by_run": {"earlier": 9.99}}, "`budget_usd`"),
+        ({"ceilings": {"`budget_usd_30_days`": 0.01}}, "`budget_usd_30_days`"),
+    ],
+)
+def test_earlier_runs_and_other_ceilings_count(desk, api, account, cap):
+    problem = desk.open(**account).measure(items(100), [desk.job()], desk.table)
+    assert cap in problem.reason and cap in problem.fix
+    assert 0.008 < api.bill() <= 0.01
+
+
+def test_a_run_that_both_ledger_and_journal_know_counts_once(desk):
+    desk.measure(10)
+    assert desk.open(spent_by_run={"run1": 0.001}).spent_before == pytest.approx(0.0014)
+    assert desk.open(spent_by_run={"run1": 0.002}).spent_before == pytest.approx(0.002)
+    assert desk.open("another trial").spent_before == 0
+
+
+def test_a_roomy_budget_does_not_slow_the_run(desk, api):
+    together = threading.Barrier(16, timeout=20)
+    api.behave = lambda asked: (together.wait(), graded(asked))[1]
+    assert desk.measure(32) is None
+    assert (len(desk.results), api.most_at_once) == (32, 16)

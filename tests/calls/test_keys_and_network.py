@@ -1,0 +1,167 @@
+"""Keys stay secret, and calls get through proxies, private authorities and odd servers."""
+
+import gzip
+import json
+import select
+import socket
+import ssl
+import subprocess
+import time
+
+import pytest
+import trustme
+
+from adoptgate.errors import Incomplete
+from tests.support.apis import ApiServer, Said, body_of, error, graded
+from tests.support.labs import items
+from tests.support.server import Response
+
+KEY = "sk-test/0123456789abcdefGHIJ"
+
+
+def everything_written(gate, result):
+    """The output folder has a plain copy of each file that the ledger keeps packed."""
+    files = [*result.out.iterdir(), *(gate.root / ".git" / "adoptgate").rglob("*.log")]
+    ledger = subprocess.check_output(["git", "log", "-p", "adoptgate-ledger"], cwd=gate.root)
+    written = b"\n".join([ledger, *(file.read_bytes() for file in files)])
+    return result.output + written.decode(errors="replace")
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        error(401, f"Incorrect API key: {KEY}."),
+        error(401, f"Incorrect API key: {KEY[:-3]}..."),
+        Response(json.dumps({"error": KEY}).replace("/", "\\/").encode(), 403),
+        Response(f"<html>{KEY}</html>".encode(), 500),
+        Response(body_of("openai-chat", Said(f'{{"reason": "{KEY}", "score": 5}}'), model=KEY)),
+    ],
+)
+def test_an_echoed_key_is_written_nowhere(gate, api, echo):
+    endpoint = {"api": "openai-chat", "url": api.url, "key_env": "LAB_KEY", "retries": 0}
+    gate.set_up(api, size=4, endpoints={"lab": endpoint}).propose()
+    gate.env["LAB_KEY"] = f" {KEY}\r\n"
+    api.behave = lambda _: echo
+    written = everything_written(gate, gate.run())
+    assert api.received[0].headers["authorization"] == f"Bearer {KEY}"
+    assert "0123456789abcdef" not in written and "key" in written
+
+
+@pytest.mark.parametrize("quote", [str, json.dumps, repr])
+def test_an_error_that_quotes_an_item_is_passed_on_without_it(gate, api, quote):
+    private = 'Ms Aðalsteinsdóttir said:\n"my card ends 4242"\nand 病歴は秘密です, question 1'
+    gate.set_up(api, size=1)
+    gate.amend(sample=[{"id": "a", "input": private, "output": "answer 1"}])
+    gate.propose()
+    api.behave = lambda _: error(400, f"Bad value {quote(private)} in messages")
+    result = gate.run()
+    assert "Bad value" in result.report["reason"] and "in messages" in result.report["reason"]
+    shown = everything_written(gate, result)
+    assert [word for word in ("alsteinsd", "card ends", "病歴", "u75c5") if word in shown] == []
+
+
+@pytest.mark.parametrize("value", [None, "", " \n", "first\nsecret", "“secret”"])
+def test_a_missing_or_mangled_key_is_found_before_any_call(desk, value):
+    desk.endpoint["key_env"] = "LAB_KEY"
+    desk.env = {} if value is None else {"LAB_KEY": value}
+    with pytest.raises(Incomplete, match="LAB_KEY") as raised:
+        desk.open().check(items(1), [desk.job()], desk.table)
+    assert "secret" not in str(raised.value)
+
+
+def test_a_placeholder_key_does_not_eat_words_of_a_reply(desk, api):
+    desk.endpoint["key_env"], desk.env["K"] = "K", "anything"
+    api.behave = lambda _: Said('{"reason": "anything goes", "score": 5}')
+    taken = desk.one()
+    assert "anything goes" in desk.lab.reply(taken).text
+
+
+@pytest.fixture
+def secure(desk, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    server = ApiServer()
+    server.listener.socket = context.wrap_socket(server.listener.socket, server_side=True)
+    desk.endpoint["url"] = server.url.replace("http:", "https:")
+    desk.env["SSL_CERT_FILE"] = str(tmp_path / "ca.pem")
+    with server:
+        yield server
+
+
+def test_a_private_authority_is_trusted_only_when_named(desk, secure):
+    named = desk.env.pop("SSL_CERT_FILE")
+    assert "SSL_CERT_FILE" in desk.measure(3).fix
+    desk.env["SSL_CERT_FILE"] = named + ".missing"
+    assert "cannot be read" in desk.measure(3).reason
+    desk.env["SSL_CERT_FILE"] = named
+    assert desk.measure(40) is None and len(secure.asked) == 40
+
+
+def test_a_certificate_for_another_name_is_refused(desk, secure):
+    desk.endpoint["url"] = desk.endpoint["url"].replace("127.0.0.1", "localhost")
+    assert "not trusted" in desk.measure(1).reason and secure.asked == []
+
+
+def test_https_goes_through_the_proxy_as_a_tunnel(desk, api, secure):
+    tunnels = []
+
+    def tunnel(handler):
+        tunnels.append(handler.path)
+        with socket.create_connection(secure.listener.server_address) as far:
+            handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {far: handler.connection, handler.connection: far}
+            while data := (end := select.select(other, [], [])[0][0]).recv(65536):
+                other[end].sendall(data)
+        handler.close_connection = True
+
+    api.listener.RequestHandlerClass.do_CONNECT = tunnel
+    desk.env["HTTPS_PROXY"] = api.origin
+    assert desk.one().failure is None
+    assert tunnels == [secure.origin.removeprefix("http://")]
+
+
+@pytest.mark.parametrize("exempt", ["", "example.test, 127.0.0.1", "*"])
+def test_http_goes_through_the_proxy_unless_exempt(desk, api, exempt):
+    with ApiServer() as proxy:
+        desk.env |= {"http_proxy": proxy.origin.removeprefix("http://"), "NO_PROXY": exempt}
+        assert desk.one().failure is None
+    assert (len(api.asked), len(proxy.asked)) == ((1, 0) if exempt else (0, 1))
+
+
+@pytest.mark.parametrize("framing", ["chunked", "until closed", "early hints", "gzip", "closing"])
+def test_every_framing_of_a_reply_is_read(desk, api, framing):
+    def behave(asked):
+        body = json.dumps(body_of(asked.api, graded(asked))).encode()
+        if framing == "gzip":
+            return Response(gzip.compress(body), headers={"Content-Encoding": "gzip"})
+        ok, length = b"HTTP/1.1 200 OK\r\nConnection: close\r\n", b"Content-Length: %d" % len(body)
+        pieces = b"".join(b"%x\r\n%s\r\n" % (len(p), p) for p in (body[:9], body[9:], b""))
+        asked.received.handler.wfile.write({
+            "chunked": ok + b"Transfer-Encoding: chunked\r\n\r\n" + pieces,
+            "until closed": b"HTTP/1.0 200 OK\r\n\r\n" + body,
+            "early hints": b"HTTP/1.1 103 Early Hints\r\n\r\n" + ok + length + b"\r\n\r\n" + body,
+            "closing": ok + length + b"\r\n\r\n" + body,
+        }[framing])  # fmt: skip
+        return None
+
+    api.behave = behave
+    desk.endpoint |= {"concurrency": 1, "retries": 0}
+    assert desk.measure(3) is None and len(desk.results) == 3
+
+
+def test_connections_are_kept_alive(desk, api):
+    desk.endpoint["concurrency"] = 2
+    desk.measure(20)
+    assert len({received.handler.client_address for received in api.received}) <= 4
+
+
+def test_a_late_reply_is_never_taken_for_the_next_items(desk, api):
+    def behave(asked):
+        time.sleep(0.7 if asked.item == 0 else 0)
+        return Said(f'{{"score": {asked.item}}}')
+
+    api.behave = behave
+    desk.endpoint |= {"concurrency": 1, "retries": 0, "timeout_seconds": 0.5}
+    desk.measure(3)
+    assert {m.id: m.score for m in desk.table} == {"a0": None, "a1": 0.1, "a2": 0.2}
