@@ -79,6 +79,7 @@ IN_LINEUP = [
     ("lab/big", "lob/big", 6, "Did you mean `lab`?"),
     ("temperature: 0", "temperature: 1e999", 6, "too large"),
     ("temperature: 0", "max_tokens: 5", 6, "Set `max_output_tokens`"),
+    ("temperature: 0", "extra_body: {model: other}", 6, "could change what is called"),
     ("params:", "temperature: 0, params:", 6, "put it under `params`"),
     ("name: second", "name: First", 5, "Two judges are named"),
 ]

@@ -13,10 +13,13 @@ from adoptgate.text import code, one_line
 # Through these a pull request could call another model, or spend past the cap.
 _RESERVED = frozenset({
     "model", "models", "messages", "input", "contents", "stream", "background", "n", "best_of",
-    "candidateCount", "candidate_count", "web_search_options", "plugins", "tools",
+    "candidateCount", "candidate_count", "web_search_options", "plugins", "tools", "functions",
+    "previous_response_id", "conversation", "prompt", "cachedContent", "cached_content",
+    "mcp_servers", "container", "fallbacks", "extra_body", "prediction",
 })  # fmt: skip
 _OUTPUT_LIMITS = frozenset({
     "max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "n_predict",
+    "max_new_tokens", "num_predict",
 })  # fmt: skip
 
 
@@ -51,7 +54,9 @@ class Source(Strict):
                     "Set `max_output_tokens` beside `use`."
                 )
             if name in _RESERVED:
-                raise ValueError(f"{code(name)} is for adoptgate to set. Remove it.")
+                raise ValueError(
+                    f"{code(name)} could change what is called, or spend past the budget. Remove it."
+                )
         return params
 
     @model_validator(mode="after")

@@ -70,7 +70,7 @@ def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample
     rows = tables.rows(path, content, ["id"], aliases)
     del content  # it may be a gigabyte, and the rows are about to be another
     for line, row in rows:
-        item_id = row["id"] = name_in(row["id"], "id", path, line)
+        item_id = row["id"] = intern(name_in(row["id"], "id", path, line))  # score files repeat it
         if twin := items.get(item_id):
             raise Invalid(
                 f"The id {code(item_id)} is also on line {twin.line}.",
@@ -88,7 +88,7 @@ def name_in(cell: object, column: str, path: str, line: int) -> str:
     """A cell that names something, such as an id or a judge."""
     name = cell.strip() if isinstance(cell, str) else ""
     if 0 < len(name) <= limits.NAME_CHARACTERS:
-        return intern(unicodedata.normalize("NFC", name))  # score files repeat each id
+        return name if name.isascii() else unicodedata.normalize("NFC", name)
     if name:
         cause = f"The {code(column)} is over {limits.NAME_CHARACTERS:,} characters long."
         raise Invalid(cause, "Use a shorter one.", Place(path, line))
