@@ -55,7 +55,7 @@ class Source(Strict):
                 )
             if name in _RESERVED:
                 raise ValueError(
-                    f"{code(name)} could change what is called, or spend past the budget. Remove it."
+                    f"{code(name)} could change what is called, or overrun the budget. Remove it."
                 )
         return params
 
