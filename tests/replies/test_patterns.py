@@ -19,6 +19,7 @@ BARE = r"(\d+)"
         (SCORE, "Score: 9\n**Score:** **3**"),
         (SCORE, "`Score:\xa03`"),
         (SCORE, "Score: 3/10"),
+        (SCORE, "Score: 3\nA word on the score: it is low."),
         (SCORE, "Score: 3 out of 10, with 2 errors"),
         (SCORE, "Score: 3 - 2 errors remain"),
         (SCORE, "<think>Score: 9</think>Score: 3"),
@@ -72,6 +73,8 @@ def test_a_reply_in_doubt_is_unscored(pattern, reply):
         ("I cannot grade this.\n> Score: 10", None),
         ("It is Paris.\nScore: 10", None),
         ("Correct and brief.\nScore: 10", 1),
+        ("Correct and brief.\nFinal Score: 10", 1),
+        ("It says: Score: 10", None),
         ("Wrong. Score: 1", 0.1),
     ],
 )

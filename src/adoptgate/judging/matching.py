@@ -22,6 +22,7 @@ _INVISIBLE, _WIDE_SPACE = regex.compile(r"[\p{Cf}\r]"), regex.compile(r"\p{Zs}")
 _EMPHASIS = re.compile(r"(?<![\d*`])[*`]++|(?<=\d)[*`]++(?!\d)")
 _MARK = re.compile(r"(^|[:=\[>\uff1a])[\s\"'(*_#]*$")
 _DENOMINATOR = re.compile(r"\d\s*(/|out of)\s*$", re.IGNORECASE)
+_HEADING = re.compile(r"[#\s]*((final|overall|total|my|rating|score|verdict|grade)\b[:\s]*)*", re.I)
 _ANY_VERDICT = r"(?:[^\n]{0,30}?)"
 
 
@@ -118,13 +119,18 @@ def _starts_again(pattern: str, text: str, position: int) -> bool:
     """Whether the words around a verdict come back without one, as in `Score: 9 … Score: N/A`."""
     if not (around := patterns.around_first_group(pattern)):
         return False
+    source = f"{around[0]}(?P<_verdict>{_ANY_VERDICT}){around[1]}"
     try:
-        loose = regex.compile(f"{around[0]}(?P<_verdict>{_ANY_VERDICT}){around[1]}", regex.I)
+        exact, loose = regex.compile(source), regex.compile(source, regex.IGNORECASE)
     except regex.error:  # the rest of the pattern refers to the group
         return False
     for match in loose.finditer(text, position, timeout=limits.PATTERN_SECONDS):
         if match["_verdict"] is None or _inside_a_word(text, match.start()):
             continue
+        lead = text[max(0, match.start() - _NEAR) : match.start()].rpartition("\n")[2]
+        is_exact = exact.match(text, match.start(), timeout=limits.PATTERN_SECONDS)
+        if not (is_exact or _HEADING.fullmatch(lead)):
+            continue  # `SCORE:` that heads a line is a verdict; `the score:` in prose is not
         start, end = match.span("_verdict")
         frame = text[match.start() : start] + " " + text[end : match.end()]
         # One word, as in `This score reflects…`, is ordinary prose.
@@ -142,6 +148,8 @@ def _may_be_quoted(last: _Mention, answer: str, *, contested: bool) -> bool:
     text = last.match.string
     above, _, line = text.rstrip().rpartition("\n")
     previous = above.rstrip().rpartition("\n")[2]
-    is_own_line = last.start > len(above) - 1 and tokens(line.strip("#. ")) == words
+    said = tokens(line.strip("#. "))
+    heading, ending = " ".join(said[: -len(words)]), said[-len(words) :]
+    is_own_line = last.start >= len(above) and ending == words and _HEADING.fullmatch(heading)
     is_introduced = previous.endswith(":") or is_quoted(tokens(previous), answer)
     return contested or is_introduced or not is_own_line or line.lstrip()[0] in "\"'\u201c"
