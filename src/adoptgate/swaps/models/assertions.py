@@ -68,7 +68,7 @@ def _about_a_value(check: Check, item: Item, value: Any) -> bool:
         return bool(regex.search(pattern(check, item), text, flags, timeout=PATTERN_SECONDS))
     if check.number:
         found, target = _last_number(text), wanted_number(check, item)
-        return abs(found - target) <= check.tolerance + 4 * math.ulp(target)
+        return abs(found - target) <= check.tolerance + 4 * math.ulp(abs(target) + check.tolerance)
     if check.words:
         most = math.inf if check.words.max is None else check.words.max
         return check.words.min <= len(text.split()) <= most
