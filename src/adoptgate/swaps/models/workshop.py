@@ -95,13 +95,13 @@ def export(repository: Repository, commit: str, folder: Path) -> None:
         if mode == _SUBMODULE:
             file.mkdir()
             continue
-        content = repository.read(blob) or b""
         if mode == _LINK:
-            links[file] = content.decode(errors="surrogateescape")
+            links[file] = (repository.read(blob) or b"").decode(errors="surrogateescape")
             continue
+        content = None
         with suppress(Invalid):  # a file that Git LFS has not fetched stays a pointer
-            content = Committed(repository, commit).read(path) or content
-        file.write_bytes(content)
+            content = Committed(repository, commit).read(path)
+        file.write_bytes(content or repository.read(blob) or b"")
         file.chmod(0o755 if mode == _EXECUTABLE else 0o644)
     for file, target in links.items():  # last, so that nothing is written through one
         file.symlink_to(target)

@@ -1,0 +1,148 @@
+import json
+import os
+import signal
+import sys
+import time
+
+import pytest
+
+from tests.support.model_gates import table
+
+APP = """
+import json, os, sys
+
+case, model = json.load(sys.stdin), os.environ["ADOPTGATE_MODEL"]
+if model not in ("old", "new", "other"):
+    sys.exit("no such model")
+number = case["id"][1:]
+answer = "nothing" if (model, number) == ("new", "1") else f"${number}.50"
+"""
+
+
+def with_app(gate, server, ending="print(answer)", rules=None, **command):
+    gate.write("app.py", APP + ending)
+    rules = rules or [{"metric": "regression_rate", "max": 0}]
+    command = {"run": f"'{sys.executable}' -S app.py"} | command
+    return gate.set_up(server, size=2, command=command, rules=rules)
+
+
+def test_the_bases_application_answers_for_both_sides(gate, server):
+    gate.write(".gitattributes", "app.py export-ignore")
+    with_app(gate, server).propose().write("app.py", "print('$0.50 $1.50')")
+    gate.commit("The head's code would pass")
+    result = gate.run()
+    assert table(result, "Regressions") == [["c1", "shipping", "right_amount"]]
+    assert "the budget cannot cap it" in result.read("report.md")
+    assert gate.cli("verify", result.out).code == 0
+    assert (server.calls(), gate.git("status", "--porcelain")) == (0, "")
+
+
+def test_the_incumbent_is_not_represented_by_an_older_application(gate, server):
+    gate.write("app.py", APP + "print('nothing' if number == '1' else answer)")
+    command = {"run": f"'{sys.executable}' -S app.py"}
+    assert gate.set_up(server, size=2, command=command).propose("other").run().verdict == "adopt"
+    gate.amend({"app.py": APP + "print(answer)"})
+    assert gate.propose().run().verdict == "reject"
+
+
+def test_it_gets_the_settings_as_text_and_nothing_of_the_runners(gate, server, tmp_path):
+    seen = tmp_path / "seen.json"
+    gate.env |= {
+        "GITHUB_TOKEN": "the-job-token",
+        "COPY": "Bearer the-job-token",
+        "GITHUB_OUTPUT": "file",
+        "ACTIONS_RUNTIME_TOKEN": "another",
+        "OWN_SETTING": "kept",
+        "PYTHONPATH": str(gate.root / "src"),
+    }
+    record = f"json.dump([case, dict(os.environ)], open({str(seen)!r}, 'w'))"
+    ending = f"if (model, number) == ('other', '0'): {record}\nprint(answer)"
+    with_app(gate, server, ending, reads=["model", "system_prompt", "params"])
+    prompt = f'"; touch {tmp_path}/ran; $(touch {tmp_path}/ran)'
+    assert gate.propose("other", system_prompt=prompt, params={"top_p": 1}).run().verdict == "adopt"
+    case, env = json.loads(seen.read_text())
+    assert case == {"id": "c0", "input": "question 0", "concept": "refunds"}
+    assert (env["ADOPTGATE_SYSTEM_PROMPT"], env["ADOPTGATE_PARAMS"]) == (prompt, '{"top_p": 1}')
+    assert (env["ADOPTGATE_URL"], env["OWN_SETTING"]) == (server.url, "kept")
+    assert not env.keys() & {"GITHUB_TOKEN", "COPY", "GITHUB_OUTPUT", "ACTIONS_RUNTIME_TOKEN"}
+    assert not env["PYTHONPATH"].startswith(str(gate.root))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_json_replies_bring_tool_calls_and_costs(gate, server):
+    ending = "print(json.dumps({'output': answer, 'cost_usd': 0.4 if model == 'old' else 0.1}))"
+    rules = [{"metric": "cost_change", "max": "-30%"}]
+    result = with_app(gate, server, ending, rules, reply="json").propose("other").run()
+    assert result.rule("cost_change")["value"] == pytest.approx(-0.75)
+
+
+def test_a_command_that_ignores_the_model_is_invalid(gate, server):
+    result = with_app(gate, server, run="echo '$0.50 $1.50'").propose().run()
+    assert (result.code, "does not exist" in result.report["reason"]) == (2, True)
+
+
+def test_a_swap_of_a_setting_that_it_does_not_read_is_invalid(gate, server):
+    result = with_app(gate, server).propose("old", system_prompt="Be rude.").run()
+    assert (result.code, "ADOPTGATE_SYSTEM_PROMPT" in result.report["fix"]) == (2, True)
+
+
+def test_a_crash_is_missing_and_its_output_is_inert(gate, server):
+    gate.env["LAB_KEY"] = "sk-very-secret"
+    ending = """
+if answer == "nothing":
+    sys.exit("::add-mask::x\\n##[error]y " + os.environ["LAB_KEY"])
+print(answer)
+"""
+    result = with_app(gate, server, ending).propose().run()
+    assert (result.verdict, result.report["items"]["scored"]) == ("incomplete", 1)
+    assert "add-mask" in result.output
+    assert not any(line.lstrip().startswith("::") for line in result.output.splitlines())
+    assert "##[" not in result.output
+    assert "sk-very-secret" not in result.output
+    assert "add-mask" not in result.read("report.json")
+
+
+def test_setup_runs_once_and_its_failure_stops_the_trial(gate, server):
+    with_app(gate, server, "open('built')\nprint(answer)", setup="test ! -e built && touch built")
+    assert gate.propose("other").run().verdict == "adopt"
+    gate.amend({"built": ""})
+    assert "`setup` exited with status 1" in gate.propose().run().report["reason"]
+
+
+def wait_until(condition):
+    for _ in range(600):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("it never happened")
+
+
+def is_gone(pid):
+    try:
+        os.kill(pid, 0)
+        with open(f"/proc/{pid}/stat") as status:  # noqa: PTH123
+            return status.read().split()[2] == "Z"
+    except OSError:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("hangs_on", "stop"),
+    [("new", None), ("new", signal.SIGTERM), ("adoptgate-no-such-model", signal.SIGTERM)],
+)
+def test_no_process_outlives_a_time_out_or_an_interrupt(gate, server, tmp_path, hangs_on, stop):
+    pids = tmp_path / "pids"
+    run = f"""
+        case $ADOPTGATE_MODEL in
+          {hangs_on}) sleep 600 & echo $! >> '{pids}'; wait;;
+          old) echo '$0.50 $1.50';;
+          *) exit 1;;
+        esac"""
+    with_app(gate, server, run=run, timeout_seconds=600 if stop else 1).propose()
+    with gate.spawn("run", "--base", "main") as process:
+        wait_until(lambda: pids.exists() and pids.read_text())
+        if stop:
+            process.send_signal(stop)
+        process.communicate(timeout=60)
+    assert process.returncode == 3
+    wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))

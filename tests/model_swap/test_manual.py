@@ -1,0 +1,25 @@
+import re
+
+import pytest
+
+from adoptgate.decide.review import check_rules
+from adoptgate.spec import documents
+from adoptgate.spec.checks import ASSERTIONS
+from adoptgate.spec.criteria import Criteria
+from adoptgate.spec.validation import validate
+from adoptgate.swaps.models.environment import VARIABLES
+from tests.support.project import SOURCE
+
+PAGE = (SOURCE.parent / "docs" / "model-swaps.md").read_text()
+
+
+@pytest.mark.parametrize("block", re.findall(r"^```yaml\n(.*?)^```", PAGE, re.M | re.S))
+def test_each_example_is_valid(block):
+    document = documents.parse("criteria.yaml", f"version: 1\n{block}".encode())
+    section = validate(Criteria, document).model_swap
+    check_rules("model_swap", section, document)
+    assert section.sample or section.suite
+
+
+def test_every_assertion_and_variable_is_explained():
+    assert [name for name in (*ASSERTIONS, *VARIABLES.values()) if f"`{name}" not in PAGE] == []

@@ -1,0 +1,226 @@
+import shutil
+import sys
+
+import pytest
+
+from adoptgate.swaps.models import junit
+from tests.support.model_gates import table
+from tests.support.github import TOKEN, GitHub
+from tests.support.jobs import Forge
+
+# A runner in a few lines, for speed. Each line of its file is `test model=outcome ...`.
+RUNNER = """
+import os
+
+model, cases = os.environ["ADOPTGATE_MODEL"], []
+print(model, file=open(os.environ["RUNS"], "a"))
+for test, *outcomes in map(str.split, open("tests/plan.txt")):
+    outcomes = dict(outcome.split("=") for outcome in outcomes)
+    usual = outcomes.get("all", "failure" if "no-such" in model else "system-out")
+    if (outcome := outcomes.get(model, usual)) != "absent":
+        group, name = test.split(".")
+        cases.append(f'<testcase classname="{group}" name="{name}"><{outcome}/></testcase>')
+print("<testsuite>", *cases, "</testsuite>", file=open(os.environ["ADOPTGATE_JUNIT"], "w"))
+"""
+PLAN = "tests/plan.txt"
+READS = ["model", "system_prompt"]
+SUITE = {"run": f"'{sys.executable}' -S runner.py", "tests": ["../tests"]}
+
+
+@pytest.fixture
+def suite(gate, server, tmp_path):
+    def set_up(*plan, rules=None, max_missing=None, repeats=None, **settings):
+        gate.env["RUNS"] = str(tmp_path / "runs")
+        gate.write("runner.py", RUNNER)
+        gate.write(PLAN, "\n".join(plan))
+        rules = rules or [{"metric": "regression_rate", "max": "10%"}]
+        return gate.set_up(
+            server, sample=None, checks=None, suite=SUITE | settings, rules=rules,
+            max_missing=max_missing, repeats=repeats,
+        )  # fmt: skip
+
+    return set_up
+
+
+@pytest.fixture
+def runs(tmp_path):
+    return lambda: (tmp_path / "runs").read_text().split()
+
+
+def test_tests_are_paired_rolled_up_and_replayed(suite, runs):
+    rules = [{"metric": "pass_rate_change", "min": 0, "each": "concept"}]
+    gate = suite("a.one old=failure", "a.two old=failure", "b.one new=failure", rules=rules)
+    result = gate.propose().run()
+    assert (result.verdict, "`b`" in result.report["reason"]) == ("reject", True)
+    assert table(result, "Regressions") == [["b::one", "b"]]
+    assert gate.cli("verify", result.out).code == 0
+
+    gate.amend({"unrelated.txt": "The base moves on."})
+    replay = gate.propose().run()
+    assert (replay.verdict, replay.report["rules"]) == ("reject", result.report["rules"])
+    assert gate.cli("verify", replay.report["trial"]).code == 0
+    assert runs() == ["adoptgate-no-such-model", "old", "new"]
+
+
+@pytest.mark.parametrize(
+    "gap", ["new=skipped", "new=absent", "old=absent", "new=error", "all=skipped"]
+)
+def test_a_test_that_did_not_run_is_missing(suite, gap):
+    result = suite("a.one", f"a.two {gap}").propose().run()
+    assert (result.verdict, result.report["items"]) == ("incomplete", {"total": 2, "scored": 1})
+
+
+def test_running_again_fills_gaps_and_rolls_no_result_again(suite, runs):
+    gate = suite("a.one new=failure", "a.two new=error")
+    assert gate.propose().run().verdict == "incomplete"
+    gate.amend({"runner.py": RUNNER.replace("outcomes.get(model, usual)", "usual")})
+    assert gate.propose().run().rule("regression_rate")["value"] == 0.5
+    assert runs()[3:] == ["new"]
+
+
+def test_tests_that_need_no_model_do_not_dilute_the_rates(suite):
+    unit_tests = [f"unit.t{n} all=system-out" for n in range(20)]
+    plan = ["a.one", "a.two new=failure", "a.safe all=system-out new=failure", *unit_tests]
+    result = suite(*plan).propose().run()
+    assert result.rule("regression_rate")["value"] == pytest.approx(2 / 3)
+    assert "Left out of the rates: 20 tests" in result.read("report.md")
+
+
+@pytest.mark.parametrize(
+    ("plan", "verdict"),
+    [
+        (["a.one all=system-out"], "invalid"),
+        (["a.one all=system-out", "a.broken all=failure"], "invalid"),
+        (["a.one all=failure"], "incomplete"),
+        ([], "incomplete"),
+    ],
+)
+def test_a_suite_that_the_model_makes_no_difference_to_adopts_nothing(suite, runs, plan, verdict):
+    assert suite(*plan).propose().run().verdict == verdict
+    assert "new" not in runs()
+
+
+@pytest.mark.parametrize(
+    ("run", "complaint"),
+    [
+        ("true", "no JUnit report"),
+        (SUITE["run"] + "; exit 4", "status 4"),
+        ("sleep 60", "out of time"),
+    ],
+)
+def test_a_run_that_goes_wrong_is_incomplete(suite, run, complaint):
+    result = suite("a.one", run=run, timeout_seconds=0.5 if "sleep" in run else 60).propose().run()
+    assert (result.verdict, complaint in result.report["reason"]) == ("incomplete", True)
+
+
+def test_a_committed_report_is_not_taken_for_a_run(suite, gate):
+    gate.write("build/old.xml", '<testsuite><testcase name="stale"/></testsuite>')
+    run = f"ADOPTGATE_JUNIT=build/new.xml {SUITE['run']}"
+    result = suite("a.one", run=run, report="../build/*.xml", repeats=2).propose().run()
+    assert (result.verdict, result.report["items"]["total"]) == ("adopt", 1)
+
+
+@pytest.mark.parametrize(
+    "amendment",
+    [
+        {"files": {PLAN: "a.one"}},
+        {"files": {PLAN: "a.one\na.two"}},
+        {"suite": SUITE | {"reads": READS, "run": f"echo a.one > {PLAN}; {SUITE['run']}"}},
+    ],
+    ids=["a test is deleted", "a test is weakened", "a test is deselected"],
+)
+def test_a_rejection_stands_whatever_becomes_of_the_tests(suite, amendment):
+    gate = suite("a.one", "a.two new=failure", reads=READS)
+    assert gate.propose().run().verdict == "reject"
+    gate.amend(**amendment)
+    assert "rejection stands" in gate.propose().run().report["reason"]
+
+    result = gate.propose(system_prompt="Try harder.").run()
+    assert [rule["status"] for rule in result.report["rules"]] == ["pass", "fail"]
+    assert gate.cli("verify", result.out).code == 0
+    assert gate.propose("other").run().verdict == "adopt"
+
+
+def test_an_adoption_does_not_outlive_the_tests_that_gave_it(suite):
+    gate = suite("a.one")
+    assert gate.propose().run().verdict == "adopt"
+    gate.amend({PLAN: "a.one\na.two new=failure"})
+    assert gate.propose().run().verdict == "reject"
+
+
+def test_a_swap_cannot_bring_its_own_tests(suite):
+    gate = suite("a.one new=failure").propose()
+    gate.write(PLAN, "a.one")
+    gate.commit()
+    assert gate.run().verdict == "invalid"
+
+
+def test_the_action_runs_the_suite_on_the_runner_but_never_for_a_fork(suite, gate, tmp_path):
+    run = f"env > '{tmp_path}/env'; echo ::error::forged; {SUITE['run']}"
+    suite("a.one", "a.two new=failure", run=run, reads=READS)
+    with GitHub() as github:
+        forge = Forge(gate, github)
+        gate.propose()
+        assert forge.pull_request(fork=True).act(**gate.env).verdict == "incomplete"
+        assert not (tmp_path / "env").exists()
+
+        result = forge.pull_request().act(**gate.env)
+        assert (result.code, forge.ledger) == (1, ["reject"])
+        assert "Regressions (1)" in github.ours[-1]
+        assert not any("forged" in line for line in result.annotations)
+        assert TOKEN not in (tmp_path / "env").read_text()
+
+        # A checkout of one commit fetches the tests that the rejection was decided on.
+        gate.amend({PLAN: "a.one"})
+        gate.propose(system_prompt="Try harder.")
+        assert forge.pull_request().act(**gate.env).verdict == "reject"
+
+
+NODE_TESTS = """
+import assert from "node:assert";
+import { describe, it } from "node:test";
+
+const model = process.env.ADOPTGATE_MODEL;
+it("starts", () => assert(["old", "new"].includes(model)));
+describe("refunds", () => {
+  it("is right", () => assert.equal(model, "old"));
+});
+describe("shipping", () => {
+  it("is right", () => assert(["old", "new"].includes(model)));
+  it("is fast", { skip: model === "new" }, () => assert.equal(model, "old"));
+});
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+def test_nodes_own_runner(suite, gate):
+    gate.write("tests/scenarios.mjs", NODE_TESTS)
+    run = 'node --test --test-reporter=junit tests/scenarios.mjs > "$ADOPTGATE_JUNIT"'
+    result = suite(run=run, max_missing="25%").propose().run()
+    assert (result.verdict, result.report["items"]) == ("reject", {"total": 4, "scored": 3})
+    assert table(result, "Regressions") == [["refunds::is right", "refunds"]]
+
+
+REPORT = b"""<testsuites><testsuite name="pytest">
+  <testcase classname="tests.test_a.TestOne" name="t" time="0.5">
+    <properties><property name="topic" value="refunds"/></properties>
+  </testcase>
+  <testcase classname="tests.test_b" name="twice" file="b.py"><failure message="no"/></testcase>
+  <testcase classname="tests.test_b" name="twice"/>
+  <testcase classname="Java" name="flaky" time="1,000.1"><flakyFailure/></testcase>
+  <testcase classname="Cpp" name="off" status="notrun"/>
+</testsuite></testsuites>"""
+
+
+@pytest.mark.parametrize(
+    ("concept", "expected"),
+    [
+        ("class", ["tests.test_a.TestOne", "tests.test_b"]),
+        ("file", ["tests.test_a", "b.py"]),
+        ("property:topic", ["refunds", "tests.test_b"]),
+    ],
+)
+def test_junit_as_runners_write_it(concept, expected):
+    results = [*junit.read([REPORT], concept).values()]
+    assert [result.concept for result in results[:2]] == expected
+    assert [result.outcome for result in results] == ["passed", "failure", "failure", "skipped"]
