@@ -73,7 +73,7 @@ def test_an_assertion_on_tools(written, arguments, expected):
 @pytest.mark.parametrize(
     ("written", "answer"),
     [
-        ("matches: '^(a|aa)+$'", "a" * 80 + "!"),
+        ("matches: '^(ab|abab)+$'", "ab" * 80 + "!"),
         ("json_schema: {pattern: '^(a|aa)+$'}", '"' + "a" * 80 + '!"'),
         ("json_schema: {$ref: '#/$defs/absent'}", "{}"),
         ("contains: '{{ blank }}'", "anything"),
@@ -98,6 +98,8 @@ def test_a_check_that_cannot_be_made_has_no_verdict(written, answer, monkeypatch
         ("json_schema: {file: schema.json}", "accepts anything"),
         ("json_schema: {type: thing}", "not a JSON Schema"),
         ("json_schema: {items: {$ref: 'other.json'}}", "never fetched"),
+        ("json_schema: {items: {requried: [id]}}", "Did you mean `required`"),
+        ("lacks: '{{ reference | lower }}'", "would not be filled in"),
         ("at: 'items[*]', equals: a", "not a path"),
         ("python: checks.py", "names no function"),
     ],

@@ -20,10 +20,11 @@ def freeze(gate, server, **section):
     [
         ({"checks": [{"name": "a", "contains": "{{ referense }}"}]}, "Did you mean `reference`"),
         ({"checks": [{"name": "a", "number": "{{ reference }}"}]}, "not a plain number"),
+        ({"checks": [{"name": "a", "lacks": "{reference}"}]}, "would not be filled in"),
         ({"checks": [RIGHT_AMOUNT, RIGHT_AMOUNT]}, "Two checks are named"),
         ({"checks": [RIGHT_AMOUNT | {"when": {"concept": "refund"}}]}, "Did you mean `refunds`"),
         ({"checks": [RIGHT_AMOUNT | {"when": {"concept": "refunds"}}]}, "No check applies to `c1`"),
-        ({"checks": [{"name": "a", "python": "checks.py:f"}]}, "was not found"),
+        ({"checks": [{"name": "a", "python": "checks.py:f"}]}, "There is no file"),
         ({"checks": None}, "pass or fail"),
         ({"sample": None}, "Add `sample` or `suite`"),
         ({"commit": "a" * 40}, "for adoptgate to set"),
@@ -39,7 +40,7 @@ def freeze(gate, server, **section):
         (SUITE | rules({"metric": "cost_change", "max": 0}), "can never be decided"),
         (SUITE | rules({"metric": "pass_rate", "min": 1, "each": "file"}), "`each: concept`"),
         (SUITE | {"suite": {"run": "true", "tests": ["."]}}, "holds the lineup"),
-        (SUITE | {"suite": {"run": "true", "tests": ["../absent"]}}, "was not found"),
+        (SUITE | {"suite": {"run": "true", "tests": ["../absent"]}}, "There is no file"),
         (SUITE | {"null_answer": "Hm."}, "Remove `null_answer`"),
     ],
 )

@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from adoptgate.swaps.models import junit
-from tests.support.model_gates import table
 from tests.support.github import TOKEN, GitHub
 from tests.support.jobs import Forge
+from tests.support.model_gates import table
 
 # A runner in a few lines, for speed. Each line of its file is `test model=outcome ...`.
 RUNNER = """
@@ -79,11 +79,10 @@ def test_running_again_fills_gaps_and_rolls_no_result_again(suite, runs):
 
 
 def test_tests_that_need_no_model_do_not_dilute_the_rates(suite):
-    unit_tests = [f"unit.t{n} all=system-out" for n in range(20)]
-    plan = ["a.one", "a.two new=failure", "a.safe all=system-out new=failure", *unit_tests]
+    plan = ["a.one", "a.two new=failure", "a.safe all=system-out new=failure", "u.t all=system-out"]
     result = suite(*plan).propose().run()
     assert result.rule("regression_rate")["value"] == pytest.approx(2 / 3)
-    assert "Left out of the rates: 20 tests" in result.read("report.md")
+    assert "Left out of the rates: 1 test" in result.read("report.md")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +90,7 @@ def test_tests_that_need_no_model_do_not_dilute_the_rates(suite):
     [
         (["a.one all=system-out"], "invalid"),
         (["a.one all=system-out", "a.broken all=failure"], "invalid"),
+        (["a.one all=system-out", "a.two all=system-out", "a.fails_by_chance"], "invalid"),
         (["a.one all=failure"], "incomplete"),
         ([], "incomplete"),
     ],

@@ -6,8 +6,6 @@ The wording is part of each comparison's identity, so a released prompt never ch
 from collections.abc import Callable
 from typing import Any
 
-import regex
-
 from adoptgate.judging import prompts, replies
 from adoptgate.judging.replies import Grade, Unscored
 from adoptgate.providers.messages import Message, Request
@@ -93,7 +91,7 @@ def read(pairwise: Pairwise, reply: str, first: str, second: str) -> Grade | Uns
     """The label is the preference. A verdict quoted from either answer is not the judge's."""
     shown, reason = f"{first}\n{second}", reply
     if pairwise.pattern is not None:
-        written = _only_verdict(pairwise.pattern, reply, shown)
+        written = replies.by_pattern(pairwise.pattern, reply, shown)
     elif isinstance(found := replies.json_object(reply, "winner", shown), Unscored):
         written = found
     else:
@@ -104,20 +102,3 @@ def read(pairwise: Pairwise, reply: str, first: str, second: str) -> Grade | Uns
         if verdict.strip().casefold() == written.strip().casefold():
             return Grade(SCORES[preference], preference, reason=reason)
     return Unscored("unreadable: the verdict names neither answer")
-
-
-def _only_verdict(pattern: str, reply: str, shown: str) -> str | Unscored:
-    """A reply that calls each answer the better one, in different respects, has no verdict."""
-    text = replies.final_text(reply).strip()
-    try:
-        matches = [*regex.finditer(pattern, text, timeout=replies.PATTERN_SECONDS)]
-    except TimeoutError:
-        return Unscored("unreadable: the pattern is too slow on this reply")
-    verdicts = {(match[min(1, match.re.groups)] or "").casefold() for match in matches}
-    if len(verdicts) != 1:
-        return Unscored(f"unreadable: the reply gives {'two verdicts' if verdicts else 'none'}")
-    found, verdict = matches[-1][0].strip(), verdicts.pop()
-    stands_alone = any(line.strip("*_#. ") == found for line in text.splitlines()[-1:])
-    if found.casefold() != verdict and found in shown and not stands_alone:
-        return Unscored("unreadable: the verdict may be quoted from an answer")
-    return verdict

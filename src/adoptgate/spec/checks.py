@@ -1,14 +1,13 @@
 """A model swap's checks: assertions about one answer, which cost nothing and need no judge."""
 
 import json
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from adoptgate.spec import templates
+from adoptgate.spec import answer_schemas, templates
 from adoptgate.spec.fields import Column, Json, Name, Number, Pattern, Strict, Text, plain
-from adoptgate.text import code, codes, one_line
+from adoptgate.text import code, codes
 
 ASSERTIONS = (
     "equals", "contains", "lacks", "matches", "number", "words", "valid_json", "json_schema",
@@ -42,40 +41,6 @@ def _path(written: str) -> str:
             f"{code(written)} is not a path to one value. Write it like `order.items[0].sku`."
         )
     return written
-
-
-def _objects(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-        value = [*value.values()]
-    for inner in value if isinstance(value, list) else ():
-        yield from _objects(inner)
-
-
-def _schema(schema: dict[str, Any]) -> dict[str, Any]:
-    import jsonschema
-
-    try:
-        jsonschema.Draft202012Validator.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise ValueError(
-            f"This is not a JSON Schema of draft 2020-12 ({one_line(error.message, 200)}). Mend it."
-        ) from error
-    if schema.keys().isdisjoint(jsonschema.Draft202012Validator.VALIDATORS):
-        raise ValueError("This schema accepts anything. Write it out here, starting with `type`.")
-    for part in _objects(schema):
-        for target in (part.get("$ref"), part.get("$dynamicRef")):
-            if isinstance(target, str) and not target.startswith("#"):
-                raise ValueError(f"{code(target)} is never fetched. Copy it under `$defs`.")
-        if "patternProperties" in part:
-            raise ValueError(
-                "`patternProperties` cannot be given a time limit. "
-                "Use `propertyNames` with `additionalProperties`."
-            )
-        # A part that names its own draft would be checked without the time limit.
-        if isinstance(part.get("$schema"), str):
-            del part["$schema"]
-    return schema
 
 
 def _as_list(written: object) -> object:
@@ -122,7 +87,7 @@ class Check(Strict):
     """The answer has this many words, such as `{max: 120}`."""
     valid_json: Literal[True] | None = None
     """The whole answer is JSON, with no prose or code fence around it."""
-    json_schema: Annotated[dict[str, Json], AfterValidator(_schema)] | None = None
+    json_schema: Annotated[dict[str, Json], AfterValidator(answer_schemas.checked)] | None = None
     """The answer is JSON that fits this schema (draft 2020-12). Nothing is fetched."""
     calls_tool: Wanted | None = None
     """The model calls this tool."""
@@ -151,6 +116,8 @@ class Check(Strict):
         for option, assertions in _OPTIONS.items():
             if getattr(self, option) and given[0] not in assertions:
                 raise ValueError(f"{code(option)} does not go with {code(given[0])}. Remove it.")
+        if logic := templates.logic(self.template):
+            raise ValueError(f"{code(logic)} would not be filled in. Use plain `{{{{ column }}}}`.")
         return self
 
     @property
@@ -158,11 +125,14 @@ class Check(Strict):
         return next(name for name in ASSERTIONS if getattr(self, name) is not None)
 
     @property
-    def columns(self) -> list[str]:
-        """Those that its placeholders name."""
+    def template(self) -> str:
+        """All of its text that may hold placeholders."""
         written = getattr(self, self.assertion)
-        texts = [written if isinstance(written, str) else "", json.dumps(self.arguments)]
-        return templates.columns("\n".join(texts))
+        return "\n".join([written if isinstance(written, str) else "", json.dumps(self.arguments)])
+
+    @property
+    def columns(self) -> list[str]:
+        return templates.columns(self.template)
 
     @property
     def file(self) -> str | None:

@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from adoptgate.spec import templates
 from adoptgate.spec.fields import Name, Pattern, Strict, Text
+from adoptgate.text import code
 
 Preference = Literal["first", "second", "tie"]
 
@@ -32,6 +33,8 @@ class Pairwise(Strict):
                 "`prompt` is sent word for word, so `instructions` would be lost. "
                 "Move them into the prompt."
             )
+        elif logic := templates.logic(self.prompt):
+            raise ValueError(f"{code(logic)} would not be filled in. Use plain `{{{{ column }}}}`.")
         elif not {"first", "second"} <= set(templates.columns(self.prompt)):
             raise ValueError(
                 "The prompt does not show both answers. Add `{{ first }}` and `{{ second }}`."

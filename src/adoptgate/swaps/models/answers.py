@@ -11,8 +11,8 @@ from adoptgate.measurements import Measurement, Origin, Series
 from adoptgate.providers.messages import Message, Reply, Request, ToolCall
 from adoptgate.snapshot.resolved import Model
 from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.numbers import number
 from adoptgate.spec.samples import Item, Sample, read_sample
-from adoptgate.spec.tables import number
 from adoptgate.text import code
 
 _ROLES = ("system", "user", "assistant", "tool")

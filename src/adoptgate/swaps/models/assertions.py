@@ -9,10 +9,10 @@ from typing import Any
 
 import regex
 
-from adoptgate.judging.replies import PATTERN_SECONDS
 from adoptgate.providers.messages import Reply
-from adoptgate.spec import tables, templates
+from adoptgate.spec import numbers, templates
 from adoptgate.spec.checks import Check, steps
+from adoptgate.spec.limits import PATTERN_SECONDS
 from adoptgate.spec.samples import Item
 
 # Not the 12 of `POL-12` or of `A12`, which are names.
@@ -97,7 +97,7 @@ def pattern(check: Check, item: Item) -> str:
 
 def wanted_number(check: Check, item: Item) -> float:
     try:
-        return tables.number(_filled(check.number or "", item))
+        return numbers.number(_filled(check.number or "", item))
     except ValueError as error:
         raise Undecidable("the wanted value is not a plain number") from error
 

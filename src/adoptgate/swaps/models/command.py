@@ -37,8 +37,8 @@ class Application:
         setting = self._setting
         with workshop.opened(setting, self.command, setting.base_commit) as shop:
             control = shop.bench(self._sides[-1].model, is_control=True)
-            tries = (processes.alone(self._run(control, case)) for case in cases[:CONTROL_CASES])
-            if not any(ended.failure for ended in tries):
+            tries = [processes.alone(self._run(control, case)) for case in cases[:CONTROL_CASES]]
+            if sum(not ended.failure for ended in tries) > len(tries) / 2:
                 raise Invalid(
                     "The command still answers with a model that does not exist, so it ignores "
                     "the setting or hides the error.",
@@ -79,7 +79,7 @@ class Application:
         failure = ended.failure or (
             len(ended.stdout) >= processes.MOST_BYTES and "printed too much"
         )
-        printed = environment.without_secrets(ended.stdout.decode(errors="replace"), self._setting)
+        printed = ended.stdout.decode(errors="replace")
         reply, cost = Reply(printed.strip()), None
         if not failure and self.command.reply == "json":
             try:

@@ -99,7 +99,9 @@ class _Cases:
 
     def _answer(self, column: Series, case: str) -> str:
         reply = self._reply(column, case)
-        return transcript(reply) if reply else _ELSEWHERE
+        if reply is None:
+            return _ELSEWHERE
+        return environment.without_secrets(transcript(reply), self._work.setting)
 
     def _reasons(self, scoring: Scoring, repeat: int, case: str) -> str:
         reasons = []

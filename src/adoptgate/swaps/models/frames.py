@@ -78,8 +78,7 @@ class Contest:
             else:
                 passed = side.passed(panel)
                 score = side.score(panel) if needs.grades(self.section) else side.share_of_checks
-            shape = side.answered.shape
-            columns[key] = np.broadcast_to(score, shape).mean(axis=0)
+            columns[key] = score.mean(axis=0)
             columns[f"passed_{key}"] = passed.mean(axis=0)
         answered = np.all([*self.before.answered, *self.after.answered], axis=0)
         frame = self._frame(columns, np.asarray(answered))

@@ -18,6 +18,7 @@ from adoptgate.swaps.models.assertions import Undecidable
 from adoptgate.text import log_safe
 
 SECONDS = 10.0
+MOST_TIME_OUTS = 3
 _HOST = Path(__file__).with_name("function_host.py")
 
 
@@ -26,7 +27,7 @@ class Function:
         self._source, self._name, self._log = source, name, log
         self._host: subprocess.Popen[bytes] | None = None
         self._resources, self._turn = ExitStack(), threading.Lock()
-        self._has_complained = False
+        self._has_complained, self._time_outs = False, 0
 
     def load(self) -> str | None:
         """What went wrong, if anything. Only this file is at hand, so it is all that scores."""
@@ -56,6 +57,8 @@ class Function:
         calls = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
         request = json.dumps([reply.text, item.cells, calls]).encode() + b"\n"
         with self._turn:
+            if self._time_outs >= MOST_TIME_OUTS:
+                raise Undecidable("not run, because the function kept timing out")
             outcome = (None if self._host else self.load()) or self._exchange(request)
         if isinstance(outcome, bool):
             return outcome
@@ -79,6 +82,7 @@ class Function:
             if select.select([self._host.stdout], [], [], SECONDS)[0]:
                 outcome: bool | str = json.loads(self._host.stdout.readline())
                 return outcome
+            self._time_outs += 1
             problem = f"it took over {SECONDS:g} seconds"
         except (OSError, ValueError):
             problem = "its process ended"

@@ -11,6 +11,7 @@ from adoptgate.providers.messages import Reply
 from adoptgate.snapshot.includes import not_found
 from adoptgate.snapshot.resolved import Model
 from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec import templates
 from adoptgate.spec.checks import Check
 from adoptgate.spec.programs import Suite
 from adoptgate.spec.samples import Sample
@@ -40,6 +41,9 @@ def check(gate: Snapshot) -> None:
 
 def _check_values(check: Check, sample: Sample, place: Place) -> None:
     needed_by = f"the check {code(check.name)}"
+    for name in set(templates.in_single_braces(check.template)) & set(sample.columns):
+        cause = f"In {needed_by}, {code('{' + name + '}')} would not be filled in from the case."
+        raise Invalid(cause, f"Write it as {code('{{ ' + name + ' }}')}.", place)
     sample.require(check.when, needed_by, may_be_empty=True)
     for column, values in check.when.items():
         found = sorted({item.text(column).strip().casefold() for item in sample.items})
@@ -110,7 +114,7 @@ def warnings(gate: Snapshot, model: Model) -> Iterator[str]:
             yield f"A check names {codes(unknown)}, which is not among the model's `tools`."
     first = gate.sample("model_swap").items[0]
     if section.pass_line is None and all(
-        not (one.python or one.when) and assertions.holds(one, first, Reply(""))
+        not (one.python or one.when or one.matches) and assertions.holds(one, first, Reply(""))
         for one in section.checks
     ):
         yield "An empty answer passes every check. Add one that says what a good answer has."

@@ -74,6 +74,8 @@ class Scoring:
 
     @cached_property
     def share_of_checks(self) -> Floats:
+        if not self.section.checks:
+            return np.full(self.answered.shape, np.nan)
         applying = sum((~self.exempt(check)).astype(float) for check in self.section.checks)
         failed = sum(1 - results for results in self.checks.values())
         return np.asarray(1 - failed / np.maximum(applying, 1))

@@ -76,7 +76,7 @@ class SuiteWork(Work):
             control = None
             if not tests:
                 control = self._run(shop, suite, shop.bench(candidate.model, is_control=True), None)
-                if control and not {found.outcome for found in control.values()} - {"passed"}:
+                if control and _passing(control) == control.keys():
                     raise self._ignores_the_model()
             for side, column in due:
                 results = self._run(shop, suite, shop.bench(side.model), side.name)
@@ -122,22 +122,22 @@ class SuiteWork(Work):
 
     def _check_depends_on_the_model(self, incumbent: Results, control: Results) -> None:
         """Nothing is kept otherwise, so that a run without its key does not stand as a result."""
-        passed = {test for test, found in incumbent.items() if found.outcome == "passed"}
-        if any(test not in control or control[test].outcome != "passed" for test in passed):
-            return
-        if passed:
+        passed = _passing(incumbent)
+        if not passed:
+            raise Incomplete(
+                "No test passes with the incumbent, so the suite cannot tell good from bad.",
+                "Check that the suite runs on the base commit, with its keys and its `setup`.",
+            )
+        # A few tests may fail by chance, even where the setting is ignored.
+        if len(passed & _passing(control)) > len(passed) / 2:
             raise self._ignores_the_model()
-        raise Incomplete(
-            "No test passes with the incumbent, so the suite cannot tell good from bad.",
-            "Check that the suite runs on the base commit, with its keys and its `setup`.",
-        )
 
     def _ignores_the_model(self) -> Invalid:
         return Invalid(
-            "Every test that passes also passes with a model that does not exist, so the suite "
-            "ignores the setting.",
+            "Most of the tests that pass do so with a model that does not exist, so the suite "
+            "seems to ignore the setting.",
             f"Have the tests use {code(environment.VARIABLES['model'])}, with no cached replies. "
-            "If they do, check that their calls get through.",
+            "If they do, have `run` select only the tests that call the model.",
             self.setting.base.criteria_document.place("model_swap", "suite"),
         )
 
@@ -158,6 +158,10 @@ def plan(setting: Setting, sections: list[ModelSwap]) -> Work:
             suites.setdefault(series.of_suite(section), section)
     sides = series.sides(setting.trial, sections[0], timed=False)
     return SuiteWork(setting=setting, sections=suites, sides=sides, order=[], items=[], jobs=[])
+
+
+def _passing(results: Results) -> set[str]:
+    return {test for test, found in results.items() if found.outcome == "passed"}
 
 
 def _measurements(column: Series, results: Results) -> Iterator[Measurement]:

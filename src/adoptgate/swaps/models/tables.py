@@ -131,7 +131,10 @@ def unscored(contest: Contest) -> list[Table]:
         for check in contest.section.checks
     ]
     seats = [*_models(contest), *checks, *_judges(contest)]
-    return costs.unscored_table(contest.evidence, seats)
+    return [  # a missing answer is listed once, and not again for all that would have scored it
+        found.model_copy(update={"rows": [r for r in found.rows if "no answer to score" not in r]})
+        for found in costs.unscored_table(contest.evidence, seats)
+    ]
 
 
 def spending(contest: Contest) -> Iterator[Table]:
