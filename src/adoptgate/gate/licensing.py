@@ -32,7 +32,7 @@ ESCAPE = "Or, to go ahead without one, merge `{allow: unlicensed, reason: ...}` 
 
 def held(host: Host, gate: Snapshot, commit: str, judges: Sequence[Judge]) -> Held:
     """What these judges may decide today, under the criteria of `gate`, which is at `commit`."""
-    past = service.history_at(host, Proposal(gate.path, commit, commit), commit)
+    past = service.history_at(host, Proposal(gate.path, commit, commit), commit, gate)
     return Licences(Ledger(host.repository), gate, past, host.now()).held(judges)
 
 

@@ -25,7 +25,7 @@ from adoptgate.verdicts import Verdict
 
 def register(host: Host, proposal: Proposal, head: Snapshot) -> Outcome:
     warnings, lineup = reviewing.review(host, head), resolve(head)
-    past = service.history_at(host, proposal, proposal.base)
+    past = service.history_at(host, proposal, proposal.base, head)
     if past.states:  # the gate was here before, and inherits its ledger
         reviewing.check_ties(head, past.states[-1].snapshot)
         ours = Ledger(host.repository, sync=proposal.sync).of(proposal.gate)

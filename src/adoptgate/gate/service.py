@@ -60,12 +60,17 @@ def fetch_history(host: Host, proposal: Proposal, commit: str) -> None:
             host.repository.deepen(commit)
 
 
-def history_at(host: Host, proposal: Proposal, commit: str) -> History:
+def history_at(
+    host: Host, proposal: Proposal, commit: str, sharing: Snapshot | None = None
+) -> History:
     fetch_history(host, proposal, commit)
-    return history(host.repository, proposal.gate, commit)
+    return history(host.repository, proposal.gate, commit, sharing)
 
 
-def history(repository: Repository, gate: str, commit: str) -> History:
+def history(
+    repository: Repository, gate: str, commit: str, sharing: Snapshot | None = None
+) -> History:
+    """`sharing` is a snapshot whose data files need not be parsed again."""
     states: list[State] = []
     last: Snapshot | None = None
     while True:
@@ -74,7 +79,7 @@ def history(repository: Repository, gate: str, commit: str) -> History:
         if files.version(gate):
             paths = [posixpath.dirname(gate) or "."]
             try:
-                last = Snapshot(files, gate, sharing=last)
+                last = Snapshot(files, gate, sharing=last or sharing)
                 paths = last.paths
                 lineup = resolve(last)
             except Invalid:

@@ -74,7 +74,7 @@ class Trying:
         """`kind` is for an imagined swap, whose two sides may be the same."""
         self._host, self._swap, self._ledger = host, swap, ledger
         self._criteria, self._trial = swap.base.criteria, admission.name_trial(swap, kind)
-        past = service.history_at(host, swap.proposal, swap.proposal.base)
+        past = service.history_at(host, swap.proposal, swap.proposal.base, swap.base)
         self._spells = service.spells(past, ledger.of(self._trial.gate))
         self._licences = licensing.Licences(ledger, swap.base, past, host.now())
         self._run = self._new_run()
