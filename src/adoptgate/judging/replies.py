@@ -9,8 +9,6 @@ from adoptgate.judging.doubt import Doubt
 from adoptgate.spec import limits
 from adoptgate.spec.rubrics import Checklist, Graded, Rubric
 
-PATTERN_SECONDS = limits.PATTERN_SECONDS
-
 _THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _END_OF_THINKING = "\n</think>\n"
 _KEYS = {"graded": "score", "checklist": "checks", "label": "label"}
