@@ -16,7 +16,12 @@ LONGEST_CELL = 16_000
 _ORDER = ("input", "reference", "output")
 _SHOWN = re.compile(r"(input|reference|output)(_?[0-9a-z])?")
 _FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r\n]")
-_PLAIN_NAME = re.compile(r"[^\W\d_][\w .@'-]*")
+# Not `007`, `1E5`, `MARCH1` or `TRUE`, which a spreadsheet would save as something else.
+_STAYS_TEXT = re.compile(
+    r"(?!(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\W\d]*\d$)"
+    r"[^\W\d_][\w .@'-]*",
+    re.IGNORECASE,
+)
 _LABEL_COLUMNS = ("id", "annotator", "label")
 
 Labels = dict[str, dict[str, Rating]]
@@ -34,10 +39,10 @@ def alias(item: Item) -> str:
 
 def render(sample: Sample, annotator: str, columns: Sequence[str] = ()) -> bytes:
     """Each annotator gets an order of their own, so that tiredness does not line up."""
-    if not _PLAIN_NAME.fullmatch(annotator):
+    if not _STAYS_TEXT.fullmatch(annotator):
         raise Invalid(
             f"A spreadsheet could change the name {code(annotator)}.",
-            "Start it with a letter, and go on with letters, digits, spaces or hyphens.",
+            "Use letters, digits, spaces and hyphens, in a name that looks like no number or date.",
         )
     shown = _shown(sample, columns)
     widths = {
@@ -99,7 +104,7 @@ def collect(sample: Sample, files: Sequence[Ratings]) -> tuple[bytes, int]:
             )
     labels, _ = by_item(sample, *files)
     rows = [
-        [item.id if _PLAIN_NAME.fullmatch(item.id) else alias(item), _inert(name), _label(rating)]
+        [item.id if _STAYS_TEXT.fullmatch(item.id) else alias(item), _inert(name), _label(rating)]
         for item in sample.items
         for name, rating in sorted(labels.get(item.id, {}).items())
     ]

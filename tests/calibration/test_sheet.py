@@ -1,0 +1,98 @@
+"""The sheet that annotators fill in, and its way back."""
+
+import csv
+import io
+import re
+
+import pytest
+
+from tests.support.labelled_gates import LABELLED, LABELS, labelled
+from tests.support.models import usual_score
+
+
+def sheet(gate, name, *more):
+    result = gate.cli(
+        "sheet", "--sample", LABELLED, "--annotator", name, "--out", f"{name}.csv", *more
+    )
+    assert result.code == 0, result.output
+    return rows(gate, f"{name}.csv")
+
+
+def rows(gate, path):
+    return [*csv.DictReader(io.StringIO((gate.root / path).read_bytes().decode("utf-8-sig")))]
+
+
+def filled(gate, name):
+    found = [
+        row | {"label": usual_score(int(row["input"].split()[1]))} for row in sheet(gate, name)
+    ]
+    gate.write(f"{name}.csv", found)
+    return found
+
+
+def test_it_is_blind_and_shuffled(gate):
+    sample = labelled(system=lambda n: "gpt-6", score=lambda n: 7, id=lambda n: f"gpt-6-{n}")
+    gate.write(LABELLED, sample)
+    one, two = sheet(gate, "one"), sheet(gate, "two")
+    assert list(one[0]) == ["id", "annotator", "input", "output", "label"]
+    assert "gpt-6" not in (gate.root / "one.csv").read_text()
+    orders = [[row["input"] for row in each] for each in (sample, one, two)]
+    assert sorted(orders[1]) == sorted(orders[2]) == orders[0]
+    assert len({*map(tuple, orders)}) == 3
+
+
+def test_a_spreadsheet_runs_nothing_and_mangles_nothing(gate):
+    answers = ["=HYPERLINK(1)", "+1", "-2", "@SUM(1)", "\t=1", "  =1", "é" * 40_000, 'a;"b"\n=c']
+    ids = ["007", "1E5", "MARCH1", "1-2", "=1+1", "12345678901234567890", "7", "TRUE"]
+    gate.write(LABELLED, [{"id": i, "output": text} for i, text in zip(ids, answers, strict=True)])
+    found = sheet(gate, "one")
+    cells = [cell for row in found for cell in row.values()]
+    assert (gate.root / "one.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    assert all(re.fullmatch("item-[a-z]{12}", row["id"]) for row in found)
+    assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
+    assert max(map(len, cells)) < 32_767
+    assert "".join(cells).count("é") == 40_000
+
+    gate.write("one.csv", [row | {"label": "pass"} for row in found])
+    assert gate.cli("sheet", "--sample", LABELLED, "one.csv", "--out", "labels.csv").code == 0
+    assert all(row["id"].startswith("item-") for row in rows(gate, "labels.csv"))
+
+
+def test_filled_sheets_are_a_labels_file_as_they_are_or_collected(gate, server):
+    gate.set_up(server).write(LABELLED, labelled())
+    both = filled(gate, "one") + filled(gate, "two")
+    direct = gate.add_labels(given=both).calibrate()
+    assert (direct.code, direct.report["agreement"]["kappa"]) == (0, 1)
+
+    (gate.root / LABELS).unlink()
+    assert gate.cli("sheet", "--sample", LABELLED, "one.csv", "--out", LABELS).code == 0
+    added = gate.cli("sheet", "--sample", LABELLED, LABELS, "two.csv", "--out", LABELS)
+    assert "120 labels" in added.output
+    assert rows(gate, LABELS)[0] == {"id": "a0", "annotator": "one", "label": "2"}
+    gate.register()
+    assert gate.calibrate().report["calibration"] == direct.report["calibration"]
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["--annotator", "one", "--out", "one.csv"], "may hold someone's labels"),
+        (["--annotator", "=1", "--out", "new.csv"], "could change the name"),
+        (["--annotator", "two", "--column", "outptu", "--out", "new.csv"], "Did you mean `output`"),
+        (["--out", "new.csv"], "either --annotator"),
+        (["empty.csv", "--out", "new.csv"], "No label is filled in"),
+        (["one.csv", "changed.csv", "--out", "new.csv"], "two labels"),
+        (["stale.csv", "--out", "new.csv"], "has no item"),
+    ],
+)
+def test_mistakes_are_named_and_no_work_is_lost(gate, args, cause):
+    gate.write(LABELLED, labelled(3, output=lambda n: "an answer that was since replaced"))
+    filled(gate, "stale")
+    gate.write(LABELLED, labelled(3))
+    sheet(gate, "empty")
+    gate.write("changed.csv", [row | {"label": 0} for row in filled(gate, "one")])
+    before = (gate.root / "one.csv").read_bytes()
+    result = gate.cli("sheet", "--sample", LABELLED, *args)
+    assert (result.code, cause in result.output) == (2, True), result.output
+    assert (gate.root / "one.csv").read_bytes() == before
+    assert not (gate.root / "new.csv").exists()
