@@ -184,6 +184,18 @@ def test_what_is_left_when_a_vendors_judge_stands_aside_must_qualify(model_gate,
     assert_refused(gate, server, "for `claude-judge` to gate", model="other")
 
 
+def test_another_panels_miss_does_not_end_this_ones_licence(gate, server):
+    rules = [{"metric": "human_kappa", "min": 0.9}]
+    assert gate.add_labels(rules=rules).calibrate().code == 0
+    server.models["other"] = lambda ask: 0
+    gate.branch("wider")
+    with gate.editing(LINEUP) as lineup:
+        lineup["judges"]["panel"].append({"name": "other", "use": "lab/other"})
+    gate.commit()
+    assert gate.calibrate().code == 1
+    assert gate.cli("release", "--head", "main").code == 0
+
+
 def test_release_has_a_way_forward(gate):
     assert gate.cli("release").code == 1
     gate.allow("unlicensed")

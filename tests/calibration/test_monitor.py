@@ -113,6 +113,20 @@ def test_the_model_in_service_is_held_to_its_absolute_rules(model_gate, server, 
     assert (gate.propose().run().verdict, gate.cli("history").code) == ("adopt", 0)
 
 
+def test_a_suite_is_run_again_too(model_gate, server, tmp_path):
+    broken = tmp_path / "broken"
+    model_gate.write(
+        "tests/run.sh",
+        f'if [ "$ADOPTGATE_MODEL" = old ] && [ ! -e {broken} ]; then r=""; else r="<failure/>"; fi\n'
+        """echo "<testsuite><testcase name='t'>$r</testcase></testsuite>" >$ADOPTGATE_JUNIT\n""",
+    )
+    suite = {"run": "sh tests/run.sh", "tests": ["../tests"]}
+    gate = model_gate.set_up(server, sample=None, checks=None, suite=suite, rules=[FLOOR])
+    assert gate.monitor().verdict == "no-swap"
+    broken.touch()
+    assert gate.monitor().code != 0
+
+
 def test_unlicensed_judges_do_not_vouch_for_the_model(model_gate, server):
     gate = model_gate.set_up(server, judges=["grader"], rules=[{"metric": "score", "min": 0.8}])
     assert gate.monitor().verdict == "no-swap"

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.labelled_gates import LABELLED, LABELS, labelled
 from tests.support.models import usual_score
+from tests.support.project import CRITERIA
 
 
 def sheet(gate, name, *more):
@@ -71,6 +72,17 @@ def test_filled_sheets_are_a_labels_file_as_they_are_or_collected(gate, server):
     assert rows(gate, LABELS)[0] == {"id": "a0", "annotator": "one", "label": "2"}
     gate.register()
     assert gate.calibrate().report["calibration"] == direct.report["calibration"]
+
+
+def test_the_registered_sample_is_the_default_with_its_column_names(gate, server):
+    sample = [{"id": i["id"], "input": i["input"], "reply": i["output"]} for i in labelled()]
+    gate.set_up(server).add_labels(sample, register=False)
+    with gate.editing(CRITERIA) as criteria:
+        criteria["calibration"]["sample"]["columns"] = {"output": "reply"}
+    assert gate.cli("sheet", "--annotator", "one", "--out", "one.csv").code == 0
+    gate.write(LABELS, [row | {"label": 7} for row in rows(gate, "one.csv")])
+    gate.register()
+    assert gate.calibrate().report["agreement"]["items"] == 60
 
 
 @pytest.mark.parametrize(

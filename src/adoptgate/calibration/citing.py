@@ -64,8 +64,15 @@ def held_after(evidence: Evidence, verdict: str) -> list[Held]:
     licences, found = evidence.record.standing.licences, findings.of_swap(evidence)
     if found is None or verdict != "adopt":
         return licences
+    sitting = found.sitting
     claim = validity.Claim(
-        found.section, found.panel, found.sitting.labelled, {}, (), evidence.record.run.started
+        section=found.section,
+        judges=found.panel,
+        panel=panel_identity(sitting.judges),
+        labelled=sitting.labelled,
+        rows={},
+        lacking=sitting.lacking,
+        today=evidence.record.run.started,
     )
     return [*licences, claim.held([validity.Filed(found.licence, grants=True)])]
 

@@ -19,6 +19,7 @@ from adoptgate.trial.labelled import LabelledItem
 from adoptgate.trial.licence import Scheme
 
 ONE_TUNING_ITEM_IN = 3
+MOST_NOMINAL_LABELS = 101
 _PASS_AND_FAIL = ["fail", "pass"]
 _VERDICTS = {"pass": 1, "yes": 1, "true": 1, "fail": 0, "no": 0, "false": 0}
 
@@ -104,13 +105,20 @@ def _interpret(
     own_words = {name.casefold() for name in named} - _VERDICTS.keys()
     in_verdicts = sum(text.casefold() in _VERDICTS for text in spellings) > len(spellings) / 2
     values = _values(written, _verdict if in_verdicts and not own_words else scale.score, path)
-    two_valued = all(value in (0, 1) for labels in values.values() for value in labels.values())
+    distinct = {value for labels in values.values() for value in labels.values()}
+    two_valued = distinct <= {0, 1}
     scheme = Scheme(
         kind="verdicts" if two_valued else "scores",
         classes=_PASS_AND_FAIL,
         level="nominal" if two_valued else section.level or ("nominal" if named else "interval"),
         pass_line=_pass_line(gate),
     )
+    if scheme.level == "nominal" and len(distinct) > MOST_NOMINAL_LABELS:
+        raise Invalid(
+            f"{len(distinct):,} different labels are too many to be names.",
+            "Remove `level`, so that they are read as numbers.",
+            gate.criteria_document.place("calibration", "level"),
+        )
     return scheme, values
 
 

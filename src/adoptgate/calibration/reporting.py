@@ -207,8 +207,10 @@ def _circumstances(evidence: CalibrationEvidence, held: Held) -> Iterator[str]:
         of_budget = "" if budget is None else f" of {dollars(budget)}"
         amount = "an unknown amount" if run.spend.usd is None else dollars(run.spend.usd)
         yield f"Spent {amount}{of_budget} on {count(run.spend.calls, 'call')}."
-    else:
+    elif not run.spend.unconfirmed_usd:
         yield "No calls were made."
+    if run.spend.unconfirmed_usd:
+        yield f"Calls whose outcome is unknown may add up to {dollars(run.spend.unconfirmed_usd)}."
 
 
 def _origins(findings: Findings) -> Iterator[str]:

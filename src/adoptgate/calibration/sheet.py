@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from adoptgate import digests
 from adoptgate.errors import Invalid, Place
+from adoptgate.spec.columns import column as column_name
 from adoptgate.spec.ratings import Rating, Ratings, canonical
 from adoptgate.spec.samples import Item, Sample
 from adoptgate.text import code, codes
@@ -113,7 +114,7 @@ def collect(sample: Sample, files: Sequence[Ratings]) -> tuple[bytes, int]:
 
 def _shown(sample: Sample, asked: Sequence[str]) -> list[str]:
     if asked:
-        columns = [*dict.fromkeys(column.strip().casefold() for column in asked)]
+        columns = [*dict.fromkeys(map(column_name, asked))]
         if reserved := [column for column in columns if column in _LABEL_COLUMNS]:
             raise Invalid(f"The sheet has its own {code(reserved[0])}.", "Leave that column out.")
         sample.require(columns, "the sheet", may_be_empty=True)

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
-from adoptgate.calibration import probes, validity
+from adoptgate.calibration import labels, probes, validity
 from adoptgate.calibration.findings import series_of
 from adoptgate.calibration.labels import LabelledSet
 from adoptgate.measure import jobs
@@ -12,7 +13,6 @@ from adoptgate.measurements import Measurement
 from adoptgate.snapshot import recorded
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.snapshot.snapshot import Snapshot
-from adoptgate.spec.calibration import Calibration
 from adoptgate.spec.ratings import read_scores
 from adoptgate.spec.samples import Item, Sample
 from adoptgate.trial import items
@@ -48,13 +48,15 @@ class Study:
 
 
 def plan(
-    section: Calibration,
+    gate: Snapshot,
     labelled: LabelledSet,
     panel: Seated,
     incumbent: Seated | None,
     rounds: Mapping[str, Round],
 ) -> Study:
     """The incumbent's judges only grade. The panel's are probed too."""
+    section = gate.criteria.calibration
+    assert section
     sides = [panel, *([incumbent] if incumbent else [])]
     sitting = Sitting(
         judges=sorted(judge.identity for judge in panel.judges),
@@ -65,6 +67,7 @@ def plan(
         rounds=dict(rounds),
         rows={k: v for side in reversed(sides) for k, v in side.rows(labelled.sample).items()},
         limits=validity.limits_digest(section),
+        lacking=[*islice(labels.lacking_slices(gate, labelled), 5)],
     )
     by_id = {item.id: item for item in labelled.sample.items}
     ids = items.seeded_order(sitting.sample, (item.id for item in labelled.items))

@@ -103,6 +103,8 @@ class Claim:
 
     section: Calibration
     judges: Sequence[Judge]
+    panel: str
+    """The identity of the panel that they are, or are part of."""
     labelled: str
     """The digest of today's labelled set."""
     rows: dict[str, str]
@@ -116,8 +118,9 @@ class Claim:
         return panel_identity(judge.identity for judge in self.judges)
 
     def covers(self, licence: Licence) -> bool:
-        """Whether it measured these very judges, on whichever labelled set."""
-        return bool(licence.figures and self.bench in licence.figures.kappas)
+        """Whether it measured these very judges in this panel, on whichever labelled set."""
+        same_panel = panel_identity(licence.sitting.judges) == self.panel
+        return bool(same_panel and licence.figures and self.bench in licence.figures.kappas)
 
     def applies(self, licence: Licence) -> bool:
         sitting = licence.sitting

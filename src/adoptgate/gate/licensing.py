@@ -60,7 +60,12 @@ class Licences:
         labelled = labels.read(gate, gate.lineup.judges.rubric)
         rows = Seated(judges, gate).rows(labelled.sample)
         lacking = [*labels.lacking_slices(gate, labelled)]
-        claim = Claim(section, judges, labelled.digest, rows, lacking, self._now)
+        panel, identities = resolve(gate).panel, {judge.identity for judge in judges}
+        if panel and identities <= {judge.identity for judge in panel.judges}:
+            whole = panel.identity
+        else:
+            whole = panel_identity(judge.identity for judge in judges)
+        claim = Claim(section, judges, whole, labelled.digest, rows, lacking, self._now)
         return claim.held([*self._filed(claim), *([Filed(newest, grants=True)] if newest else [])])
 
     def retries(self, judges: Sequence[Judge]) -> list[Exemption]:

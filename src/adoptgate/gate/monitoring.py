@@ -96,6 +96,7 @@ def _together(parts: Sequence[GateReport], gate: str) -> GateReport:
             "spend": Spend(
                 calls=sum(part.spend.calls for part in parts),
                 usd=None if None in costs else sum(filter(None, costs)),
+                unconfirmed_usd=sum(part.spend.unconfirmed_usd for part in parts),
             ),
         }
     )

@@ -50,14 +50,12 @@ class Sittings:
         pinned: Mapping[str, Round] | None = None,
     ) -> Study:
         """`afresh` begins a new round. `pinned` keeps a trial to the rounds that it began with."""
-        section = self._gate.criteria.calibration
-        assert section
         judges = {j.identity: j for j in (*panel.judges, *(incumbent.judges if incumbent else ()))}
         rounds = {
             identity: (pinned or {}).get(identity) or self._round(judge, afresh=afresh)
             for identity, judge in judges.items()
         }
-        found = study.plan(section, labelled_set, panel, incumbent, rounds)
+        found = study.plan(self._gate, labelled_set, panel, incumbent, rounds)
         listed = self._listed_before(found.sitting)
         items = [replace(item, seen=labels.kin(item) in listed) for item in found.items]
         called = [identity for identity, judge in judges.items() if judge.callee]

@@ -57,6 +57,8 @@ class Sitting(Strict):
     """By identity: the digest of a recorded judge's rows for the labelled set."""
     limits: str = ""
     """The digest of the binding rules of the `calibration` section."""
+    lacking: list[str] = []
+    """The first few registered slices that the labelled set lacked."""
 
     @property
     def id(self) -> str:

@@ -37,4 +37,6 @@ def command(head: str, criteria: Path | None, out: Path | None, push: bool) -> N
         gate = str(criteria or options.DEFAULT_CRITERIA)
         found = calibrating.Calibrated(reporting.of_problem(problem, gate))
     options.show(found.report, out, found.evidence)
+    if found.report.licensed and not push:
+        click.echo("Note: CI sees a licence only after a run with --push.", err=True)
     raise SystemExit(reporting.EXIT_CODES[found.report.outcome])

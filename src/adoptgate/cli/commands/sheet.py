@@ -1,16 +1,27 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from adoptgate.cli import options
 from adoptgate.errors import Invalid
 from adoptgate.text import code, count, log_safe
+
+if TYPE_CHECKING:
+    from adoptgate.spec.samples import Sample
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command("sheet")
 @click.argument("filled", nargs=-1, type=_FILE, metavar="[FILLED_SHEET]...")
-@click.option("--sample", metavar="FILE", required=True, type=_FILE, help="The answers to label.")
+@click.option(
+    "--sample",
+    metavar="FILE",
+    type=_FILE,
+    help="The answers to label.  [default: the sample of the `calibration` section]",
+)
+@options.criteria
 @click.option("--annotator", metavar="NAME", help="Write an empty sheet for this person.")
 @click.option(
     "--column",
@@ -28,7 +39,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 def command(
     filled: tuple[Path, ...],
-    sample: Path,
+    sample: Path | None,
+    criteria: Path | None,
     annotator: str | None,
     columns: tuple[str, ...],
     out: Path,
@@ -45,7 +57,6 @@ def command(
     """
     from adoptgate.calibration import sheet
     from adoptgate.spec.ratings import read_labels
-    from adoptgate.spec.samples import read_sample
 
     if bool(filled) == bool(annotator):
         raise click.UsageError("Give either --annotator, or the sheets that were filled in.")
@@ -56,7 +67,7 @@ def command(
             f"{code(out)} exists, and may hold someone's labels.",
             "Choose another name. To add to a labels file, name it among the filled sheets too.",
         )
-    answers = read_sample(str(sample), sample.read_bytes(), {})
+    answers = _answers(sample, criteria)
     if annotator:
         content, held = (
             sheet.render(answers, annotator.strip(), columns),
@@ -74,3 +85,18 @@ def command(
             f"{code(out)} cannot be written: {error.strerror}.", "Choose another place."
         ) from error
     click.echo(log_safe(f"Wrote {held} to {click.format_filename(out)}"))
+
+
+def _answers(sample: Path | None, criteria: Path | None) -> "Sample":
+    from adoptgate.git.files import WorkTree
+    from adoptgate.snapshot.snapshot import Snapshot
+    from adoptgate.spec.samples import read_sample
+
+    if sample:
+        return read_sample(str(sample), sample.read_bytes(), {})
+    with options.host() as host:
+        files, path = WorkTree(host.repository.root), options.gate_path(host, criteria)
+    gate = Snapshot(files, path, frozen=False)
+    if gate.criteria.calibration is None:
+        raise Invalid("The criteria have no `calibration` section.", "Name a file with --sample.")
+    return gate.sample("calibration")

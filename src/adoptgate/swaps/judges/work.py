@@ -89,7 +89,8 @@ def plan(setting: Setting) -> Work:
     for index, rule in enumerate(section.rules):
         place = base.criteria_document.place("judge_swap", "rules", index)
         review.check_scope(rule, new, place)
-        review.check_bias(rule, new, base, place)
+        # `plan` may imagine the incumbent as its own candidate, which says nothing of a real one.
+        review.check_bias(rule, new if new.identity != old.identity else None, base, place)
 
     by_id = {item.id: item for item in sample.items}
     order = items.seeded_order(sample.digest, by_id)

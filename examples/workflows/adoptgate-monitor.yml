@@ -1,0 +1,27 @@
+# Copy to .github/workflows/. It measures what is in service afresh, and fails when the judges
+# lose a licence or the model misses an absolute rule.
+name: adoptgate-monitor
+
+on:
+  schedule:
+    - cron: "17 5 * * 1" # Mondays. Keep the gap well under `valid_days`: a pass renews the licence.
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: adoptgate-monitor
+
+jobs:
+  monitor:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write # for the adoptgate-ledger branch
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: adoptgate/adoptgate@v0.1.0
+        env:
+          # The keys of every endpoint that the judges and the model in service call.
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

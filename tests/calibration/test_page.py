@@ -1,0 +1,40 @@
+"""The examples on the page about calibration, and the workflow that it tells users to copy."""
+
+import re
+import subprocess
+import sys
+
+import yaml
+
+from adoptgate.decide.metrics import people
+from adoptgate.starter.files import ACTION
+from tests.support.labelled_gates import labelled
+from tests.support.project import CRITERIA, LINEUP, SOURCE
+
+PAGE = (SOURCE.parent / "docs/calibration.md").read_text(encoding="utf-8")
+WORKFLOW = SOURCE.parent / "examples/workflows/adoptgate-monitor.yml"
+
+
+def test_each_example_can_be_registered(gate, server):
+    gate.set_up(server).add_labels(labelled(system=lambda n: ("gpt-6", "llama-4")[n % 2]))
+    with gate.editing(LINEUP) as lineup:
+        lineup["judges"]["panel"] = [
+            {"name": "first", "use": "lab/old", "vendor": "openai"},
+            {"name": "second", "use": "lab/second", "vendor": "anthropic"},
+        ]
+    examples = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    assert len(examples) == 3
+    for example in examples:
+        with gate.editing(CRITERIA) as criteria:
+            criteria |= yaml.safe_load(example)
+        gate.register()
+
+
+def test_every_metric_is_on_the_page():
+    assert [name for name in people.NAMES if not re.search(rf"\b{name}\b", PAGE)] == []
+
+
+def test_the_workflow_fits_githubs_schema_and_names_this_release():
+    check = ["-m", "check_jsonschema", "--builtin-schema=github-workflows", WORKFLOW]
+    assert subprocess.run([sys.executable, *check], capture_output=True).returncode == 0
+    assert f"uses: {ACTION}\n" in WORKFLOW.read_text()
