@@ -19,7 +19,8 @@ for test, *outcomes in map(str.split, open("tests/plan.txt")):
     usual = outcomes.get("all", "failure" if "no-such" in model else "system-out")
     if (outcome := outcomes.get(model, usual)) != "absent":
         group, name = test.split(".")
-        cases.append(f'<testcase classname="{group}" name="{name}"><{outcome}/></testcase>')
+        stated = f'classname="{group}" name="{name}" time="{len(model)}"'
+        cases.append(f"<testcase {stated}><{outcome}/></testcase>")
 print("<testsuite>", *cases, "</testsuite>", file=open(os.environ["ADOPTGATE_JUNIT"], "w"))
 """
 PLAN = "tests/plan.txt"
@@ -76,6 +77,12 @@ def test_running_again_fills_gaps_and_rolls_no_result_again(suite, runs):
     gate.amend({"runner.py": RUNNER.replace("outcomes.get(model, usual)", "usual")})
     assert gate.propose().run().rule("regression_rate")["value"] == 0.5
     assert runs()[3:] == ["new"]
+
+
+def test_latency_is_the_tests_own_times(suite):
+    rules = [{"metric": "latency_change", "max": "50%"}]
+    result = suite("a.one", "a.two", rules=rules).propose("other").run()
+    assert result.rule("latency_change")["value"] == pytest.approx(len("other") / len("old") - 1)
 
 
 def test_tests_that_need_no_model_do_not_dilute_the_rates(suite):

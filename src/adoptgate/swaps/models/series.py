@@ -49,7 +49,8 @@ def sides(trial: Trial, section: ModelSwap, *, timed: bool) -> tuple[Side, Side]
         assert model
         if model.recorded:
             return Side(name, model)
-        return Side(name, model, section.repeats, trial.id if timed or section.command else "")
+        is_own = section.command or (timed and not section.suite)  # a suite's are never reused
+        return Side(name, model, section.repeats, trial.id if is_own else "")
 
     return side("incumbent", trial.incumbent.model), side("candidate", trial.candidate.model)
 

@@ -4,7 +4,8 @@ Each result carries its test's concept as its label, so the items follow from th
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from adoptgate import digests
 from adoptgate.errors import Incomplete, Invalid, Problem
@@ -80,6 +81,8 @@ class SuiteWork(Work):
                     raise self._ignores_the_model()
             for side, column in due:
                 results = self._run(shop, suite, shop.bench(side.model), side.name)
+                if tests:  # the other side was timed in an earlier run
+                    results = {t: replace(found, seconds=None) for t, found in results.items()}
                 if control is not None:
                     self._check_depends_on_the_model(results, control)
                     table.extend(_measurements(Series(instrument, CONTROL), control))
@@ -94,12 +97,12 @@ class SuiteWork(Work):
         """With no `side` this is the control, which is meant to go wrong."""
         own_report = bench.folder.with_suffix(".xml")
         pattern = suite.report and self.setting.base.locate(suite.report)
-        for stale in bench.folder.glob(pattern) if pattern else ():
+        for stale in _files(bench, pattern) if pattern else ():
             stale.unlink()
         print(f"Running the suite for the {side or 'control'}.", file=self.setting.log)
         env = {**bench.env, "ADOPTGATE_JUNIT": str(own_report)}
         ended = processes.alone(processes.run(suite.run, bench.folder, env, suite.timeout_seconds))
-        reports = sorted(bench.folder.glob(pattern)) if pattern else [own_report]
+        reports = _files(bench, pattern) if pattern else [own_report]
         try:
             results = junit.read((report.read_bytes() for report in reports), suite.concept)
         except (OSError, SyntaxError, RecursionError):
@@ -158,6 +161,10 @@ def plan(setting: Setting, sections: list[ModelSwap]) -> Work:
             suites.setdefault(series.of_suite(section), section)
     sides = series.sides(setting.trial, sections[0], timed=False)
     return SuiteWork(setting=setting, sections=suites, sides=sides, order=[], items=[], jobs=[])
+
+
+def _files(bench: Bench, pattern: str) -> list[Path]:
+    return sorted(filter(Path.is_file, bench.folder.glob(pattern)))
 
 
 def _passing(results: Results) -> set[str]:
