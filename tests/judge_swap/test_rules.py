@@ -105,7 +105,7 @@ def test_a_panel_mean_on_the_line_passes(project):
     result = recorded.propose(project, *"abd")
 
     assert result.rule("crossing_rate")["value"] == 0
-    assert "from 100.0% to 100.0%" in result.read("report.md")
+    assert result.verdict == "adopt"
 
 
 def test_a_narrow_miss_is_printed_as_one_in_every_format(project):
