@@ -25,12 +25,14 @@ def test_a_real_model_writes_a_sample_that_freezes(project, llama):
         },
     )
     task = "Answer customers' questions for a bicycle shop"
-    settings = ["--max-output-tokens", 400, "--param", "temperature=0"]
+    # At a temperature of 0, this model lists attributes until it is cut off.
+    settings = ["--max-output-tokens", 500, "--param", "repeat_penalty=1.1"]
     proposed = project.cli("generate", "attributes", task, "--teacher", use, *settings)
     assert proposed.code == 0, proposed.output
 
     with project.editing(BLUEPRINT) as blueprint:
         assert blueprint["attributes"]
+        blueprint["teachers"][0]["max_output_tokens"] = 120
         blueprint |= {
             "attributes": {"topic": ["repairs", "opening hours"]},
             "size": 2,
