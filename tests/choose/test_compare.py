@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from tests.support.gates import SAMPLE, answers
+from tests.support.model_gates import ModelGate
 from tests.support.models import completion, crossing, usual_score
 from tests.support.project import CRITERIA, LINEUP
 from tests.support.server import Response
@@ -146,6 +147,21 @@ def test_the_rules_come_from_the_base_and_a_prompt_from_the_work_tree(gate, serv
     rubric = {"kind": "graded", "scale": [0, 10], "instructions": {"file": "strict.md"}}
     assert compare(gate, candidate(gate, "new", rubric=rubric)).code == 1
     assert sum("Be strict." in str(received.body) for received in server.received) == 40
+
+
+def models_compared(gate, *models):
+    lineup = yaml.safe_load(gate.git("show", f"main:{LINEUP}"))
+    for model in models:
+        gate.write(f"{model}.yaml", lineup | {"model": {"use": f"lab/{model}"}})
+    return compare(gate, *(f"{model}.yaml" for model in models))
+
+
+def test_models_that_faced_different_panels_are_not_passed_off_as_comparable(tmp_path, server):
+    gate = ModelGate(tmp_path / "repo").set_up(
+        server, judges=["grader", "gpt-judge"], pass_line=0.6
+    )
+    assert "different panels" not in models_compared(gate, "new", "other").read("report.md")
+    assert "different panels" in models_compared(gate, "new", "gpt-new").read("report.md")
 
 
 def read_parts(project):

@@ -230,6 +230,7 @@ def test_answers_to_one_input_share_a_task_and_no_text_is_reported(tmp_path):
         (None, ["--by", "topic"], "no `topic` column"),
         (None, ["--vendor", "bets=acme"], "Did you mean `best`?"),
         (None, ["--vendor", "acme"], "NAME=VENDOR"),
+        (None, ["--column", "judge=rater"], "`--column OURS=THEIRS`"),
         (None, ["--scores", "absent.csv"], "cannot be read"),
     ],
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from adoptgate.errors import Invalid
 from adoptgate.git.files import LARGEST_FILE
+from adoptgate.snapshot.snapshot import Data, Reader
 from adoptgate.text import code
 
 
@@ -18,6 +19,15 @@ def read(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def parsed(reader: Reader[Data], path: Path, columns: Mapping[str, str]) -> Data:
+    """A sample or a score file. Here, other names for its columns come from `--column`."""
+    try:
+        return reader(str(path), read(path), columns)
+    except Invalid as problem:
+        problem.fix = problem.fix.replace("`columns` beside `path`", "`--column OURS=THEIRS`")
+        raise
 
 
 def unreadable(path: Path, error: Exception) -> Invalid:

@@ -16,7 +16,7 @@ from adoptgate.trial.items import seeded_order
 
 def split(path: Path, share: float, columns: Mapping[str, str]) -> dict[Path, int]:
     """Writes both parts beside the sample, under its own column names. Returns their sizes."""
-    sample = read_sample(str(path), files.read(path), columns)
+    sample = files.parsed(read_sample, path, columns)
     paths = part_paths(path)
     files.check_new(*paths)
     screened = _screened(sample, share)

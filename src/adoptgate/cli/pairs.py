@@ -36,5 +36,5 @@ columns = click.option(
     metavar="OURS=THEIRS",
     multiple=True,
     callback=_columns,
-    help="Another name for a column of the sample, such as system=model. Repeatable.",
+    help="Another name for a column, such as system=model. Repeatable.",
 )

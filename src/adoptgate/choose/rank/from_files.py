@@ -1,17 +1,15 @@
 """A scoresheet from recorded scores. It needs no gate, no repository and no key."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 
-from adoptgate.choose import files
 from adoptgate.choose.rank.scoresheet import Choices, Scoresheet, lay_out, stored_answers
 from adoptgate.decide.frame import values
 from adoptgate.errors import Invalid, Place
 from adoptgate.measurements import Measurements, Series
 from adoptgate.snapshot import recorded
-from adoptgate.spec.ratings import read_scores
+from adoptgate.spec.ratings import Ratings
 from adoptgate.spec.rubrics import Graded
 from adoptgate.spec.samples import Sample
 from adoptgate.text import code, codes
@@ -19,12 +17,12 @@ from adoptgate.trial import items
 
 
 def scoresheet(
-    sample: Sample, scores: Path, scale: tuple[float, float], choices: Choices
+    sample: Sample, ratings: Ratings, scale: tuple[float, float], choices: Choices
 ) -> Scoresheet:
     if not (scale[0] < scale[1] and math.isfinite(scale[1] - scale[0])):
         raise Invalid("The scale must rise.", "Give its worst score first, like `--scale 1 5`.")
     answers, rubric = stored_answers(sample), Graded(kind="graded", scale=scale)
-    ratings, ids = read_scores(str(scores), files.read(scores), {}), [i.id for i in sample.items]
+    ids = sample.ids
     judges = sorted(
         name
         for name, rows in ratings.by_rater.items()
@@ -34,7 +32,7 @@ def scoresheet(
         raise Invalid(
             "No score is for an id in the sample.",
             f"Use the sample's ids, such as {code(ids[0])}.",
-            Place(str(scores)),
+            Place(ratings.path),
         )
     layout, stored = lay_out(sample, answers, judges, {}, choices), items.store(sample, ())
     table = Measurements(

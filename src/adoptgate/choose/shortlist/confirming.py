@@ -16,20 +16,26 @@ Step = tuple[str, str]
 
 
 def steps(winner: Entrant, root: Path, base_ref: str, criteria: Path | None) -> list[Step]:
-    base, kind = winner.swap.base, winner.trial.kind
     option = f" --criteria {files.typed(criteria)}" if criteria else ""
-    unseen = _unseen_sample(winner, root)
-    gather = ("Gather, or generate, a sample that shares no item with this one", "")
-    lineup = root / base.lineup_document.path
+    lineup = root / winner.swap.base.lineup_document.path
+    copy = f"cp {files.typed(winner.file)} {files.typed(lineup)}"
     return [
-        *([] if unseen else [gather]),
-        (f"In the criteria, set {kind}.sample.path to {unseen or 'that sample'}", ""),
+        *((step, "") for step in _to_unseen_items(winner, root)),
         ("Freeze it, and merge that alone", f"adoptgate freeze{option}"),
-        (
-            "On a new branch, commit the swap",
-            f"cp {files.typed(winner.file)} {files.typed(lineup)}",
-        ),
+        ("On a new branch, commit the swap", copy),
         ("Open its pull request, or run", f"adoptgate run --base {shlex.quote(base_ref)}{option}"),
+    ]
+
+
+def _to_unseen_items(winner: Entrant, root: Path) -> list[str]:
+    key = f"{winner.trial.kind}.sample"
+    if key not in winner.swap.base.criteria.data_files:
+        return ["In the criteria, point the suite at tests that no candidate has run"]
+    if unseen := _unseen_sample(winner, root):
+        return [f"In the criteria, set {key}.path to {unseen}"]
+    return [
+        "Gather, or generate, a sample that shares no item with this one",
+        f"In the criteria, set {key}.path to that sample",
     ]
 
 

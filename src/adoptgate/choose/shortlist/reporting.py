@@ -11,6 +11,9 @@ from adoptgate.choose.shortlist.entrants import Entrant
 from adoptgate.choose.shortlist.tables import Candidate
 from adoptgate.decide import rules
 from adoptgate.report.model import TONES, GateReport, Report
+from adoptgate.spec.model_swap import ModelSwap
+from adoptgate.swaps.models import needs
+from adoptgate.swaps.models.judges import impartial
 from adoptgate.text import code, count
 from adoptgate.trial.change import describe
 from adoptgate.trial.record import Spend
@@ -42,7 +45,7 @@ def report(shortlist: Shortlist, confirm: Callable[[Entrant], Sequence[Step]]) -
         unconfirmed_usd=sum(row.spend.unconfirmed_usd for row in rows),
     )
     trial = shortlist.entrants[0].trial
-    size = shortlist.base.lock.data[f"{trial.kind}.sample"].size
+    size = max(one.items.total for one in found)
     return ShortlistReport(
         headline=f"Shortlist: {len(passed)} of {count(len(rows), 'candidate')} met every rule"
         + f", and {len(unfinished)} had no verdict" * bool(unfinished),
@@ -50,9 +53,9 @@ def report(shortlist: Shortlist, confirm: Callable[[Entrant], Sequence[Step]]) -
         reason=_reason(shortlist, passed),
         fix=_fix(passed, unfinished),
         title=shortlist.base.criteria.title,
-        lead=f"{trial.kind.replace('_', ' ').capitalize()} · {count(size, 'item')}",
+        lead=trial.kind.replace("_", " ").capitalize() + f" · {count(size, 'item')}" * bool(size),
         summary=[*_summary(shortlist, spend)],
-        warnings=[*_warnings(shortlist, ranked)],
+        warnings=[*_unequal_panels(shortlist), *_warnings(shortlist, ranked)],
         tables=[
             tables.results(shortlist.section.rules, rows),
             tables.trials(rows),
@@ -114,6 +117,18 @@ def _summary(shortlist: Shortlist, spend: Spend) -> Iterator[str]:
     yield bill(spend, shortlist.base.criteria.budget_usd)
     if not shortlist.entrants[0].swap.proposal.sync:
         yield "The trials are in this clone's ledger only, until a run with `--push`."
+
+
+def _unequal_panels(shortlist: Shortlist) -> Iterator[str]:
+    if not (isinstance(shortlist.section, ModelSwap) and needs.judges(shortlist.section)):
+        return
+    trials = [entrant.trial for entrant in shortlist.entrants]
+    panels = [impartial(trial.incumbent, trial.candidate) for trial in trials]
+    if any(panel != panels[0] for panel in panels):
+        yield (
+            "No judge scores its own vendor, so the candidates faced different panels. Each row "
+            "holds against the incumbent, but judged figures do not compare between rows."
+        )
 
 
 def _warnings(shortlist: Shortlist, ranked: Sequence[tuple[Entrant, GateReport]]) -> Iterator[str]:

@@ -70,6 +70,7 @@ def command(
     from adoptgate.choose.rank import reporting
     from adoptgate.choose.rank.scoresheet import Choices
     from adoptgate.report import folder
+    from adoptgate.spec.ratings import read_scores
     from adoptgate.spec.samples import read_sample
     from adoptgate.trial.evidence import MEASUREMENTS
 
@@ -79,17 +80,19 @@ def command(
         raise click.UsageError("--scores are for stored answers, so they do not go with --model.")
     if out:
         folder.prepare(out)
-    items = read_sample(str(sample), files.read(sample), columns)
+    of_scores = {name: columns.pop(name) for name in columns.keys() & {"judge", "score"}}
+    items = files.parsed(read_sample, sample, columns)
     choices = Choices(by, vendors, keep_own_vendor)
     if scores and scale:
         from adoptgate.choose.rank import from_files
 
-        sheet = from_files.scoresheet(items, scores, scale, choices)
+        ratings = files.parsed(read_scores, scores, of_scores)
+        sheet = from_files.scoresheet(items, ratings, scale, choices)
     else:
         from adoptgate.choose.rank import from_calls
 
         with options.host() as host:
             gate = options.gate_path(host, criteria)
             sheet = from_calls.scoresheet(host, gate, items, models, choices, sync=push)
-    evidence = {MEASUREMENTS: sheet.measurements.render(item.id for item in items.items)}
+    evidence = {MEASUREMENTS: sheet.measurements.render(items.ids)}
     options.show(reporting.report(sheet), out, evidence)
