@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import time
 
 import pytest
@@ -162,6 +163,25 @@ def test_models_that_faced_different_panels_are_not_passed_off_as_comparable(tmp
     )
     assert "different panels" not in models_compared(gate, "new", "other").read("report.md")
     assert "different panels" in models_compared(gate, "new", "gpt-new").read("report.md")
+
+
+RUNNER = """
+import os
+outcome = "" if os.environ["ADOPTGATE_MODEL"] in ("old", "new") else "<failure/>"
+case = f'<testcase classname="a" name="one">{outcome}</testcase>'
+print(f"<testsuite>{case}</testsuite>", file=open(os.environ["ADOPTGATE_JUNIT"], "w"))
+"""
+
+
+def test_models_can_be_compared_on_a_test_suite(tmp_path, server):
+    gate = ModelGate(tmp_path / "repo")
+    gate.write("runner.py", RUNNER)
+    suite = {"run": f"'{sys.executable}' -S runner.py", "tests": ["../runner.py"]}
+    result = models_compared(
+        gate.set_up(server, sample=None, checks=None, suite=suite), "other", "new"
+    )
+    assert verdicts(result) == [("new.yaml", "adopt"), ("other.yaml", "reject")]
+    assert "tests that no candidate has run" in result.read("report.md")
 
 
 def read_parts(project):
