@@ -4,6 +4,7 @@ import asyncio
 import io
 import threading
 import time
+import tracemalloc
 
 import pytest
 
@@ -38,6 +39,13 @@ def test_each_side_goes_first_equally_often(desk, api):
     desk.measure(10, desk.job("old"), desk.job("new"))
     assert [asked.item for asked in api.asked] == sorted(2 * [*range(10)])
     assert [asked.model for asked in api.asked[::2]] == ["old", "new"] * 5
+
+
+def test_so_it_does_with_other_judges_between_them(desk, api):
+    desk.endpoint["concurrency"], desk.criteria = 1, {}
+    desk.measure(12, *map(desk.job, ["old", "second", "third", "new"]))
+    swapped = [asked.model for asked in api.asked if asked.model in ("old", "new")]
+    assert swapped[::2].count("old") == 6
 
 
 def test_a_needed_job_is_obtained_once_and_later_from_the_journal(desk, api):
@@ -160,3 +168,14 @@ def test_progress_on_a_terminal_is_a_bar(desk, api, monkeypatch):
     api.behave = lambda asked: (time.sleep(0.5 * asked.item), graded(asked))[1]
     desk.measure(2)
     assert "━" in desk.log.getvalue() and " left" in desk.log.getvalue()
+
+
+def test_reply_text_is_not_kept_in_memory(desk, api):
+    long = Said("x" * 400_000)
+    api.behave, desk.endpoint["concurrency"] = lambda _: long, 2
+    desk.measure(1, desk.job("new", read=read_nothing))  # so that imports are not counted
+    tracemalloc.start()
+    desk.measure(100, desk.job(read=read_nothing))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(desk.results) == 101 and peak < 100 * len(long.text) / 2

@@ -100,21 +100,22 @@ class Asking:
 
     def _errand(self) -> Errand:
         last = self.reading.measurement
+        wasted = [*last.wasted]
 
         def keep(reply: Reply, seconds: float) -> None:
             record = Record(
                 reply, reply.digest, self._digest, self._source, self._account,
-                last.asks + 1, tuple(errand.wasted), seconds,
+                last.asks + 1, tuple(wasted), seconds,
             )  # fmt: skip
             self.reading = self._read(record)
             self._journal.add(self._job.series, self._item.id, record)
 
-        errand = Errand(self._request, keep, wasted=[*last.wasted])
+        errand = Errand(self._request, keep, wasted=wasted)
         if last.failure == CUT_OFF and self._limit_is_ours:
             # The limit was ours, so that reply is no part of what the model costs its user.
             errand.allowance = limits.ROOMY_OUTPUT
         elif last.asks:
-            errand.wasted.append(last.usage)
+            wasted.append(last.usage)
         return errand
 
     def _give_up(self, fault: Fault) -> None:

@@ -87,7 +87,9 @@ class Budget:
             purse.paid += cost
         self._understated = bool(self._in_flight) and (self._understated or (cost or 0) > worst > 0)
         self._settled.set()
-        purse.tab.write(purse.committed)
+        # Otherwise the figure on disk is still a bound, and the next reservation refreshes it.
+        if not self._in_flight or (cost or 0) > worst:
+            purse.tab.write(purse.committed)
 
     def exhausted(self, use: str, worst: float) -> Incomplete:
         short = max(0.0, self._still_needed()) + worst - max(0.0, self.left)

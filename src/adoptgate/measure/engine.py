@@ -59,6 +59,7 @@ class Engine:
                 while self._due and not tab.open():
                     self._progress.mention("Waiting for another run of this trial in this clone.")
                     await self._brake.sleep(TICK_SECONDS)
+                self._equipment.journal.close()  # so that it sees what that run has added
                 self._equipment.purse.spent_before = tab.spent_before()
                 await self._work(save)
         except Stopped:
@@ -122,8 +123,8 @@ class Engine:
         if not jobs:
             return
         # Whichever goes second may be served from the provider's prompt cache, at a discount.
-        first, turn = position % len(jobs), Turn()
-        for job in (*jobs[first:], *jobs[:first]):
+        turn = Turn()
+        for job in reversed(jobs) if position % 2 else jobs:
             self._start(job, position, turn)
         self._open[position] = len(turn)
 

@@ -6,6 +6,7 @@ digest of an item's id, a space, and a record in JSON.
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from adoptgate.spec.usage import Usage
 from adoptgate.text import code
 
 _TAG = 16
+_FRESH_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,7 @@ class _File:
         self._path, self._descriptor = path, -1
         self._starts: dict[bytes, tuple[int, ...]] = {}
         self._seen = 0
+        self._fresh_until = 0.0
 
     def lines(self, tag: bytes) -> list[bytes]:
         found = []
@@ -118,13 +121,19 @@ class _File:
         if os.lseek(self._descriptor, 0, os.SEEK_CUR) == self._seen + len(content):
             self._seen += 1
             self._note(content[1:])
+        else:
+            self._fresh_until = 0.0
 
     def close(self) -> None:
+        self._fresh_until = 0.0
         if self._descriptor >= 0:
             os.close(self._descriptor)
             self._descriptor = -1
 
     def _catch_up(self) -> None:
+        if (now := time.monotonic()) < self._fresh_until:
+            return
+        self._fresh_until = now + _FRESH_SECONDS
         if self._path.stat().st_size > self._seen:
             with self._path.open("rb") as file:
                 file.seek(self._seen)
