@@ -70,6 +70,13 @@ def test_a_check_of_what_is_in_service_cannot_turn_a_swap_green(gate, forge, ser
     assert "`main`" in result.report["reason"]
 
 
+@pytest.mark.parametrize("name", ["schedule", "workflow_dispatch"])
+def test_what_is_in_service_is_checked_on_the_default_branch(gate, forge, github, name):
+    result = forge.on(name).act()
+    assert (result.code, result.report["headline"]) == (0, "Nothing to check")
+    assert (result.report["head"], github.received) == (gate.git("rev-parse", "main"), [])
+
+
 def test_the_default_branch_is_asked_for_when_the_event_lacks_it(gate, forge):
     gate.propose()
     result = forge.on("schedule", "refs/heads/swap", repository=None).act()

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import httpx
+import tenacity
 
 from tests.real import rig
 
@@ -44,6 +45,12 @@ class Gitea:
             method, self.api + path, headers=headers, json=body or None, timeout=60
         )
         return answer.raise_for_status().json()
+
+    @tenacity.retry(stop=tenacity.stop_after_delay(60), wait=tenacity.wait_fixed(0.5), reraise=True)
+    def open_pull(self, branch):
+        """Gitea takes in a push some time after it has answered it."""
+        path = f"/repos/{self.repository}/pulls"
+        return self.call("POST", path, title="Swap", head=branch, base="main")
 
 
 @contextlib.contextmanager

@@ -43,7 +43,7 @@ class Image:
         options.append("--workingdir=/github/workspace")
         inside = [*self.config["Entrypoint"], *args]
         if as_first_process:  # a chroot has no process ids of its own, as a container does
-            options.append("--cap-add=SYS_ADMIN")
+            options.append("--cap-add=CAP_SYS_ADMIN")
             inside = ["unshare", "--pid", "--fork", *inside]
         return subprocess.Popen(
             ["buildah", "run", *options, self._container, "--", *inside],

@@ -73,7 +73,7 @@ def test_a_real_judge_is_tried_and_the_verdict_reaches_a_real_forge(image, gate,
     with gitea.running() as forge:
         gate.git("push", "-q", forge.remote_with_token, "main", "swap")
         repository = f"/repos/{forge.repository}"
-        pull = forge.call("POST", f"{repository}/pulls", title="Swap", head="swap", base="main")
+        pull = forge.open_pull("swap")
 
         def run(name, key):
             job = Job(gate.root.with_name(name), forge.remote_with_token, head)
@@ -127,7 +127,8 @@ def test_sigterm_stops_the_first_process_in_good_order(image, gate, server):
         job = forge.pull_request()
         process = start(image, job, mounts=[forge.origin], as_first_process=True)
         try:
-            assert called.wait(120), process.communicate(timeout=5)[0]
+            while not called.wait(0.2):
+                assert process.poll() is None, process.stdout.read()
             os.kill(first_process_under(process.pid), signal.SIGTERM)
             result = finish(process, job)
         finally:

@@ -43,6 +43,6 @@ def _check_up(host: Host, job: Job, checkout: Checkout, gate: str) -> Outcome:
             f"A check of what is in service runs only on {code(default)}.",
             "Run the workflow from that branch. To try a swap, open a pull request.",
         )
-    from adoptgate.gate import releasing
+    from adoptgate.gate import monitoring
 
-    return Outcome(releasing.release(host, gate, checkout.tip(default), sync=True))
+    return Outcome(monitoring.monitor(host, gate, checkout.tip(default), sync=True))
