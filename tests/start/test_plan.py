@@ -1,7 +1,10 @@
+import shutil
+
 import pytest
 from scipy import stats
 
 from tests.support.models import usual_score
+from tests.support.project import SOURCE
 
 KEYED = {"api": "openai-chat", "key_env": "LAB_KEY"}
 
@@ -73,3 +76,9 @@ def test_a_registration_carries_the_plan(gate, server):
     assert "takes 80 calls" in comment
     assert "Chance to pass" in comment
     assert "No retest is on record" in comment
+
+
+def test_it_says_that_a_suites_spending_is_out_of_its_sight(project):
+    shutil.copytree(SOURCE.parent / "examples" / "pytest-suite", project.root / ".adoptgate")
+    project.commit()
+    assert "The budget cannot see or cap what it spends." in plan(project).read("report.md")

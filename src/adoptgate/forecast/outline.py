@@ -11,6 +11,8 @@ from adoptgate.report.model import Table, table
 from adoptgate.spec.criteria import Kind
 from adoptgate.spec.fields import Strict
 from adoptgate.spec.judge_swap import JudgeSwap
+from adoptgate.spec.model_swap import ModelSwap
+from adoptgate.spec.rules import SwapSection
 from adoptgate.swaps.judges import retest
 from adoptgate.swaps.judges.frames import panels
 from adoptgate.swaps.kind import Work
@@ -31,6 +33,8 @@ class Forecast(Strict):
     budget_usd: float | None
     """What is left of it."""
     stops_early: bool
+    own_runs: str = ""
+    """What the team's own code does, where it takes the place of calls."""
     rules: list[Outlook]
     basis: str
     cautions: list[str]
@@ -39,16 +43,20 @@ class Forecast(Strict):
     def sentence(self) -> str:
         total, budget = self.total, self.budget_usd
         if not total.calls:
-            return f"{self.subject} takes no calls."
+            return f"{self.subject} takes no calls. {self.own_runs}".strip()
         cost = "at an unknown cost"
         if total.likely_usd is not None:
             cost = f"likely {dollars(total.likely_usd)} and at worst {dollars(total.worst_usd)}"
         against = "" if budget is None else f", against a budget of {dollars(budget)}"
         sooner = " A rejection can come much sooner." if self.stops_early else ""
-        return f"{self.subject} takes {count(total.calls, 'call')}, {cost}{against}.{sooner}"
+        takes = f"{self.subject} takes {count(total.calls, 'call')}"
+        return f"{takes}, {cost}{against}.{sooner} {self.own_runs}".strip()
 
     def tables(self) -> Iterator[Table]:
-        if self.rules:
+        if not self.items:
+            rows = [_row(outlook)[:2] for outlook in self.rules]
+            yield table("Rules for the suite", ["Rule", "Limit"], rows, folded=False)
+        else:
             yield table(
                 f"What {count(self.items, 'item')} can resolve in a {self.kind.replace('_', ' ')}",
                 ["Rule", "Limit", "Expected", "95% interval", "Chance to pass", "Items to settle"],
@@ -100,9 +108,21 @@ def forecast(subject: str, evidence: Evidence, work: Work, lab: Lab) -> Forecast
         by_model=bills,
         budget_usd=left,
         stops_early=section.stop_early is not None,
+        own_runs=_own_runs(section, len(evidence.items)),
         rules=outlooks,
         basis=basis,
         cautions=cautions,
+    )
+
+
+def _own_runs(section: SwapSection, size: int) -> str:
+    if not isinstance(section, ModelSwap) or not (section.suite or section.command):
+        return ""
+    each_side = count(section.repeats * (1 if section.suite else size), "time")
+    what = "suite" if section.suite else "command"
+    return (
+        f"Your {what} runs {each_side} for each side, after a control. The budget cannot see or "
+        "cap what it spends."
     )
 
 

@@ -28,9 +28,9 @@ from adoptgate.trial.evidence import Evidence
 from adoptgate.trial.record import Record, Ruling, Run, Standing
 
 FORK_FIX = (
-    "A fork's pull request gets no keys and cannot write the ledger. A maintainer who has read the "
-    "change can run `adoptgate run --base origin/BASE --head COMMIT --push`; this check then "
-    "replays that result."
+    "A pull request from a fork or Dependabot gets no keys and cannot write the ledger. A "
+    "maintainer who has read the change can run `adoptgate run --base origin/BASE --head COMMIT "
+    "--push`; this check then replays that result."
 )
 
 
