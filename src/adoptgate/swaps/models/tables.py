@@ -44,20 +44,16 @@ def regressed(contest: Contest, scored: Frame) -> dict[int, str]:
 
 
 def regressions(contest: Contest, scored: Frame) -> Iterator[Table]:
-    items, is_suite = contest.evidence.items, bool(contest.section.suite)
-    has_concepts = "concept" in scored.slices
-    rows = [
-        [
-            items[row].id,
-            *[items[row].slices.get("concept", "")] * has_concepts,
-            *[why] * (not is_suite),
-        ]
-        for row, why in (regressed(contest, scored) if len(scored) else {}).items()
-    ]
-    columns = ["Test" if is_suite else "Case", *["Concept"] * has_concepts, "What got worse"]
-    if rows:
+    causes = regressed(contest, scored) if len(scored) else {}
+    items = [contest.evidence.items[row] for row in causes]
+    columns = {"Test" if contest.section.suite else "Case": [item.id for item in items]}
+    if "concept" in scored.slices:
+        columns["Concept"] = [item.slices.get("concept", "") for item in items]
+    if not contest.section.suite:
+        columns["What got worse"] = [*causes.values()]
+    if rows := [[*cells] for cells in zip(*columns.values(), strict=True)]:
         folded = len(rows) > _FEW_ENOUGH_TO_UNFOLD
-        yield table(f"Regressions ({len(rows):,})", columns[: len(rows[0])], rows, folded=folded)
+        yield table(f"Regressions ({len(rows):,})", [*columns], rows, folded=folded)
 
 
 def by_concept(scored: Frame) -> Iterator[Table]:
