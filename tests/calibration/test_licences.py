@@ -196,6 +196,11 @@ def test_another_panels_miss_does_not_end_this_ones_licence(gate, server):
     assert gate.cli("release", "--head", "main").code == 0
 
 
+def test_a_licence_at_another_pass_line_is_warned_of(gate):
+    gate.amend(pass_line=0.8)
+    assert "licensed at a pass line of 0.6" in gate.cli("freeze").output
+
+
 def test_release_has_a_way_forward(gate):
     assert gate.cli("release").code == 1
     gate.allow("unlicensed")

@@ -48,6 +48,31 @@ def test_a_loss_revokes_the_licence_and_no_later_roll_restores_it(licensed, serv
     assert "allow: retry" in result.read("report.md")
 
 
+def test_losing_a_decision_of_the_teams_own_fails_it_too(gate, server):
+    gate.set_up(server).add_labels(decisions={"gate": 0.7, "publish": 0.9}).calibrate()
+    server.models["old"] = wrong_on(8)
+    result = gate.monitor()
+    assert (result.verdict, "`publish`" in result.report["headline"]) == ("reject", True)
+    assert gate.cli("release").code == 0
+
+
+def test_shallow_clones_share_a_licence_and_its_loss(gate, server):
+    origin = gate.set_up(server).add_labels().add_origin()
+    assert gate.calibrate("--push").code == 0
+    gate.amend(title="Amended since")
+    gate.git("push", "-q", "origin", "main")
+
+    def job(name):
+        return type(gate)(gate.root.with_name(name), clone_of=origin, depth=1)
+
+    assert job("first").cli("release", "--fetch").code == 0
+    server.models["old"] = wrong_on(16)
+    assert job("second").monitor("--push").verdict == "reject"
+    server.models["old"] = wrong_on(0)
+    assert (job("third").monitor("--push").verdict, server.calls()) == ("reject", 120)
+    assert job("fourth").cli("release", "--fetch").code == 1
+
+
 def test_a_retry_is_one_more_roll_only(gate, server):
     server.models["old"] = wrong_on(16)
     failed = gate.set_up(server).add_labels().calibrate()
@@ -115,16 +140,19 @@ def test_the_model_in_service_is_held_to_its_absolute_rules(model_gate, server, 
 
 def test_a_suite_is_run_again_too(model_gate, server, tmp_path):
     broken = tmp_path / "broken"
-    model_gate.write(
-        "tests/run.sh",
-        f'if [ "$ADOPTGATE_MODEL" = old ] && [ ! -e {broken} ]; then r=""; else r="<failure/>"; fi\n'
-        """echo "<testsuite><testcase name='t'>$r</testcase></testsuite>" >$ADOPTGATE_JUNIT\n""",
-    )
+    script = f"""
+        [ "$ADOPTGATE_MODEL" = old ] || one="<failure/>" two="<failure/>"
+        [ -e {broken} ] && two="<failure/>"
+        cases="<testcase name='one'>$one</testcase><testcase name='two'>$two</testcase>"
+        echo "<testsuite>$cases</testsuite>" > "$ADOPTGATE_JUNIT"
+    """
+    model_gate.write("tests/run.sh", script)
     suite = {"run": "sh tests/run.sh", "tests": ["../tests"]}
     gate = model_gate.set_up(server, sample=None, checks=None, suite=suite, rules=[FLOOR])
     assert gate.monitor().verdict == "no-swap"
     broken.touch()
-    assert gate.monitor().code != 0
+    result = gate.monitor()
+    assert (result.verdict, result.rule("pass_rate")["value"]) == ("reject", 0.5)
 
 
 def test_unlicensed_judges_do_not_vouch_for_the_model(model_gate, server):

@@ -78,11 +78,11 @@ def held_after(evidence: Evidence, verdict: str) -> list[Held]:
 
 
 def summary(licences: Sequence[Held]) -> Iterator[str]:
-    for held in licences:
+    for held in {tuple(held.judges): held for held in licences}.values():
         if held.licence and held.decisions:
             yield (
-                f"{codes(held.names)} may {codes(held.decisions)} until {held.until:%Y-%m-%d}, "
-                f"with a kappa of {figure(kappa_of(held))} against people."
+                f"With a kappa of {figure(kappa_of(held))} against people, the licence of "
+                f"{codes(held.names)} to {codes(held.decisions)} lasts until {held.until:%Y-%m-%d}."
             )
 
 

@@ -157,13 +157,17 @@ def _leaves_open(findings: Findings, held: Held) -> bool:
     return "undecided" in statuses
 
 
+def lost(held: Held) -> str:
+    return f"Licence lost: the judges may no longer {codes(held.lost)}"
+
+
 def _headline(outcome: Outcome, held: Held) -> str:
     licensed = f"Licensed to {codes(held.decisions)}"
     match outcome:
         case "licensed":
             return licensed
         case "lost":
-            return f"Licence lost: the judges may no longer {codes(held.lost)}"
+            return lost(held)
         case "unlicensed":
             return f"{licensed}, but not to `gate`" if held.decisions else "No licence"
         case _:
@@ -202,7 +206,7 @@ def _coverage(findings: Findings) -> Iterator[str]:
 def _circumstances(evidence: CalibrationEvidence, held: Held) -> Iterator[str]:
     run, budget = evidence.record.run, evidence.criteria.budget_usd
     if held.until:
-        yield f"The licence lasts until {held.until:%Y-%m-%d}."
+        yield f"The licence to {codes(held.decisions)} lasts until {held.until:%Y-%m-%d}."
     if run.spend.calls:
         of_budget = "" if budget is None else f" of {dollars(budget)}"
         amount = "an unknown amount" if run.spend.usd is None else dollars(run.spend.usd)

@@ -32,6 +32,12 @@ def review(gate: Snapshot, lineup: Lineup) -> list[str]:
         warnings.append(
             f"No licence will hold until the labelled set has items in {codes(lacking, 5)}."
         )
+    gated_at = gate.criteria.model_swap and gate.criteria.model_swap.pass_line
+    if gated_at is not None and labelled.scheme.pass_line not in (None, gated_at):
+        warnings.append(
+            f"The judges are licensed at a pass line of {labelled.scheme.pass_line:g}, but a model "
+            f"swap uses them at {gated_at:g}."
+        )
     return warnings
 
 

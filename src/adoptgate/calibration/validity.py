@@ -235,8 +235,8 @@ def _shortfall(licence: Licence, bench: str, section: Calibration) -> Obstacle:
             why = f"their kappa with people is {found}, and `gate` needs {mark:g}"
         return Obstacle(
             why,
-            "Mend the rubric where the judges and the people disagree, or swap the judges. Running "
-            f"again changes nothing. If the cause has passed, merge {retry} under `exceptions`.",
+            "Mend the rubric, or swap the judges. Running again changes nothing. If the cause has "
+            f"passed, merge {retry} under `exceptions`.",
         )
     if licence.sitting.limits != limits_digest(section) != "":
         return Obstacle("the rules of the `calibration` section changed after it ran", CALIBRATE)

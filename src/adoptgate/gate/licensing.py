@@ -1,6 +1,6 @@
 """Licences looked up in the ledger, and enforced on a swap."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from adoptgate.calibration import citing, labels, review, validity
@@ -89,51 +89,46 @@ class Licences:
 
     def enforce(self, standing: Standing, work: Work, trial: Trial) -> Standing:
         """The standing, with the licences that this trial's scores rest on."""
-        panel = trial.incumbent.panel
-        if work.study and panel:
-            found = self.held(panel.judges)
-            return standing.model_copy(
-                update={"calibration": work.study.sitting, "licences": [found]}
-            )
-        if not work.deciding_judges:
-            return standing
+        old, new = trial.incumbent.panel, trial.candidate.panel
+        changes: dict[str, object] = {}
+        relied_on = [*standing.exceptions]
+        if work.study and old and new:
+            changes = {"calibration": work.study.sitting, "licences": [self.held(old.judges)]}
+            relied_on += self.retries(new.judges)
+        elif work.deciding_judges:
+            licences, unlicensed, ruling = [], [], standing.ruling
+            for judges, indices in self._benches(work, trial):
+                licences.append(self.held(judges))
+                objection, exceptions = self.objection(licences[-1])
+                relied_on += [*exceptions, *self.retries(judges)]
+                unlicensed += indices if objection else []
+                ruling = ruling or objection
+            changes = {"licences": licences, "unlicensed_rules": unlicensed, "ruling": ruling}
+        return standing.model_copy(update={**changes, "exceptions": [*dict.fromkeys(relied_on)]})
+
+    def _benches(self, work: Work, trial: Trial) -> Iterator[tuple[list[Judge], list[int]]]:
+        """Who decides, and which rules. With no rule of today's, it is for an earlier one."""
         section = self._gate.criteria.section(trial.kind)
         assert section
-        licences, unlicensed, relied_on = dict[str, Held](), [], [*standing.exceptions]
-        ruling = standing.ruling
-        # With no index, it is an earlier rule that still binds and rests on the judges.
-        indices: Sequence[int | None] = [*work.judged_rules] if work.judged_rules else [None]
-        for index in indices:
-            name = None if index is None else section.rules[index].judge
-            judges = [judge for judge in work.deciding_judges if name in (None, judge.name)]
-            judges = judges or [*work.deciding_judges]
-            if (key := panel_identity(judge.identity for judge in judges)) not in licences:
-                licences[key] = self.held(judges)
-            objection, exceptions = self.objection(licences[key])
-            relied_on += [*exceptions, *self.retries(judges)]
-            ruling = ruling or objection
-            unlicensed += [index] if objection and index is not None else []
-        return standing.model_copy(
-            update={
-                "licences": [*licences.values()],
-                "unlicensed_rules": unlicensed,
-                "exceptions": [*dict.fromkeys(relied_on)],
-                "ruling": ruling,
-            }
-        )
+        by_name: dict[str | None, list[int]] = {} if work.judged_rules else {None: []}
+        for index in work.judged_rules:
+            by_name.setdefault(section.rules[index].judge, []).append(index)
+        for name, indices in by_name.items():
+            named = [judge for judge in work.deciding_judges if judge.name == name]
+            yield named or [*work.deciding_judges], indices
 
     def _concluded(self) -> list[tuple[Entry, Licence]]:
         entries = self._ledger.of(self._gate.path)
         return [(e, e.licence) for e in entries if e.licence and e.licence.figures]
 
     def _filed(self, claim: Claim) -> list[Filed]:
-        merged: Collection[str | None] = {self._gate.terms, *(s.terms for s in self._past.states)}
+        """`allow: retry` sets aside the sitting that it names, and that panel's earlier ones."""
+        merged = {self._gate.terms, *(state.terms for state in self._past.states)}
         filed: list[Filed] = []
         for entry, licence in self._concluded():
             rounds = licence.sitting.rounds
-            if claim.covers(licence) and exemptions.retry_of(
-                self._gate.criteria, licence.sitting.id
-            ):
+            lifted = exemptions.retry_of(self._gate.criteria, licence.sitting.id)
+            if claim.covers(licence) and lifted:
                 filed = [one for one in filed if not claim.covers(one.licence)]
             elif entry.terms in merged:
                 filed.append(Filed(licence, grants=True))

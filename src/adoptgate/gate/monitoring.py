@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from adoptgate.calibration import reporting
 from adoptgate.calibration.reporting import CalibrationReport
 from adoptgate.errors import Problem
 from adoptgate.gate import calibrating, licensing, rechecking, service
@@ -58,7 +59,10 @@ def _of_the_judges(report: CalibrationReport, criteria: Criteria) -> GateReport:
     elif report.outcome == "incomplete":
         verdict = "incomplete"
     elif held and held.lost:
-        verdict = "reject"
+        verdict, fields["headline"] = "reject", reporting.lost(held)
+        if held.may_gate:
+            fields["reason"] = "They may still gate, but have missed a higher mark of `decisions`."
+            fields["fix"] = "Mend the rubric, swap the judges, or remove that decision."
     elif report.outcome != "licensed":
         # They never held it, so nothing is lost. All is well only if nothing calls for it.
         if licensing.called_for(criteria) and not criteria.allowed("unlicensed"):

@@ -23,6 +23,7 @@ class Agreement:
     """One column an item. The first row is the item's disagreement."""
     by_chance: bootstrap.Statistic
     """From the rows' means to the disagreement that chance would give."""
+    nominal: bool = False
 
     def of_means(self, row_means: Floats) -> Floats:
         expected = self.by_chance(row_means)
@@ -41,7 +42,7 @@ class Agreement:
         """The bootstrap by task, kept open where few disagreements were seen."""
         low, high = bootstrap.interval(self.of_means, self.columns, tasks, tail, seed, (-1, 1))
         differs = self.columns[0]
-        if np.isin(differs, (0, 1)).all():
+        if self.nominal and np.isin(differs, (0, 1)).all():
             fewest, most = means.rate(differs, tasks, tail)
             low, high = min(low, 1 - most / self.expected), max(high, 1 - fewest / self.expected)
         # This share of items could be rated at random, and the sample would have shown none.
@@ -55,7 +56,9 @@ def kappa(x: Floats, y: Floats) -> Agreement:
     classes = np.intersect1d(x, y)[:, None]
     size = len(classes)
     columns = np.vstack([x != y, x == classes, y == classes]).astype(np.float64)
-    return Agreement(columns, lambda m: 1 - (m[1 : size + 1] * m[size + 1 :]).sum(axis=0))
+    return Agreement(
+        columns, lambda m: 1 - (m[1 : size + 1] * m[size + 1 :]).sum(axis=0), nominal=True
+    )
 
 
 def weighted_kappa(x: Floats, y: Floats) -> Agreement:
@@ -78,6 +81,7 @@ def alpha(ratings: Floats, level: Literal["nominal", "ordinal", "interval"]) -> 
         return Agreement(
             np.array([differs, paired, *counts]),
             lambda m: (m[1] ** 2 - (m[2:] ** 2).sum(axis=0)) / (m[1] - 1 / size),
+            nominal=True,
         )
     if level == "ordinal":  # its distances are those between average ranks
         values = ranks(values) / max(1, len(values))

@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from adoptgate.cli import options
-from adoptgate.errors import Problem
 from adoptgate.verdicts import EXIT_CODES
 
 
@@ -24,16 +23,13 @@ def command(head: str, criteria: Path | None, out: Path | None, push: bool) -> N
       adoptgate monitor --push
     """
     from adoptgate.gate import monitoring
-    from adoptgate.report import folder, model
+    from adoptgate.report import folder
 
     if out:
         folder.prepare(out)
-    try:
-        with options.host() as host:
-            gate = options.gate_path(host, criteria)
-            options.mention_uncommitted(host, gate, head)
-            report = monitoring.monitor(host, gate, host.repository.commit(head), sync=push)
-    except Problem as problem:
-        report = model.of_problem(problem, str(criteria or options.DEFAULT_CRITERIA))
+    with options.host() as host:
+        gate, commit = options.gate_path(host, criteria), host.repository.commit(head)
+        options.mention_uncommitted(host, gate, head)
+        report = monitoring.monitor(host, gate, commit, sync=push)
     options.show(report, out)
     raise SystemExit(EXIT_CODES[report.verdict])
