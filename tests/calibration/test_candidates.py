@@ -5,7 +5,7 @@ import pytest
 from tests.support.gates import answers
 from tests.support.labelled_gates import FIRST, labelled, labels, wrong_on
 from tests.support.models import crossing, usual_score
-from tests.support.project import LINEUP
+from tests.support.project import CRITERIA, LINEUP
 from tests.support.server import Response
 
 CROSSING = {"metric": "crossing_rate", "max": "5%"}
@@ -96,6 +96,20 @@ def test_labels_that_cannot_decide_a_rule_stop_the_trial_before_it_spends(gate, 
     result = gate.run()
     assert (result.verdict, server.calls()) == ("incomplete", 0)
     assert "one annotator" in result.report["reason"]
+
+
+def test_a_rule_on_the_candidate_alone_can_be_registered_for_any_incumbent(gate, server):
+    gate.set_up(server).branch("amend")
+    with gate.editing(CRITERIA) as criteria:
+        criteria["judge_swap"]["rules"] = [
+            {"metric": "panel_reliability", "min": 0.8},
+            {"metric": "self_preference", "max": 0.05},
+        ]
+    gate.register()
+    assert gate.run().verdict == "no-swap"
+    gate.merge("amend")
+    gate.propose()
+    assert (gate.run().verdict, server.calls()) == ("invalid", 0)
 
 
 def test_a_rule_on_people_needs_labels(gate, server):

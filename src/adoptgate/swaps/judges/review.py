@@ -13,6 +13,7 @@ from adoptgate.spec.ratings import read_scores
 from adoptgate.spec.rubrics import Checklist, Labelled
 from adoptgate.spec.rules import Rule
 from adoptgate.spec.samples import Sample
+from adoptgate.swaps.judges import panel_rules
 from adoptgate.text import code
 
 
@@ -36,6 +37,7 @@ def review(gate: Snapshot, lineup: Lineup) -> list[str]:
         _check_columns(rule, sample, place)
         check_scope(rule, lineup.panel, place)
         check_bias(rule, None, gate, place)
+        panel_rules.check(rule, sample, None, place)
     check_judges(lineup.panel, gate, sample)
     recorded_scores(lineup.panel.judges, gate, sample)
     baseline_scores(lineup.panel, gate, sample)

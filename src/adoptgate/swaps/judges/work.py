@@ -14,7 +14,7 @@ from adoptgate.measurements import Measurements, Series
 from adoptgate.snapshot.resolved import Judge, Panel
 from adoptgate.spec.ratings import canonical, read_scores
 from adoptgate.spec.rules import Rule
-from adoptgate.swaps.judges import review
+from adoptgate.swaps.judges import panel_rules, review
 from adoptgate.swaps.kind import Setting, Work
 from adoptgate.text import code
 from adoptgate.trial import items
@@ -86,11 +86,12 @@ def plan(setting: Setting) -> Work:
     sample = base.sample("judge_swap")
     _check_change(setting, old, new)
     review.check_judges(new, head, sample)
+    proposed = None if head is base else new  # a forecast imagines one, from the base alone
     for index, rule in enumerate(section.rules):
         place = base.criteria_document.place("judge_swap", "rules", index)
         review.check_scope(rule, new, place)
-        # `plan` may imagine the incumbent as its own candidate, which says nothing of a real one.
-        review.check_bias(rule, new if new.identity != old.identity else None, base, place)
+        review.check_bias(rule, proposed, base, place)
+        panel_rules.check(rule, sample, proposed, place)
 
     by_id = {item.id: item for item in sample.items}
     order = items.seeded_order(sample.digest, by_id)
