@@ -5,6 +5,8 @@ import json
 import pytest
 
 from tests.support import model_gates
+from tests.support.github import GitHub
+from tests.support.jobs import Forge
 from tests.support.labelled_gates import wrong_on
 from tests.support.model_gates import table
 from tests.support.models import completion, usual_score
@@ -71,6 +73,15 @@ def test_shallow_clones_share_a_licence_and_its_loss(gate, server):
     server.models["old"] = wrong_on(0)
     assert (job("third").monitor("--push").verdict, server.calls()) == ("reject", 120)
     assert job("fourth").cli("release", "--fetch").code == 1
+
+
+def test_the_action_fails_on_a_schedule_when_the_licence_is_lost(gate, server):
+    with GitHub() as github:
+        forge = Forge(gate.set_up(server).add_labels(), github)
+        assert forge.on("schedule").act().verdict == "no-swap"
+        server.models["old"] = wrong_on(16)
+        result = forge.on("schedule").act()
+    assert (result.code, result.verdict, server.calls()) == (1, "reject", 120)
 
 
 def test_a_retry_is_one_more_roll_only(gate, server):
