@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
+from adoptgate import jsonlines
 from adoptgate.spec.usage import Usage
 
 Origin = Literal["call", "recorded", "baseline", "computed"]
@@ -92,19 +90,9 @@ class Measurements:
     def render(self, order: Iterable[str]) -> bytes:
         """JSON Lines, item by item in the given order, however the replies arrived."""
         columns = [self._columns[series] for series in sorted(self._columns)]
-        dump = _format().serializer.to_json
-        return b"".join(
-            dump(column[item], exclude_defaults=True) + b"\n"
-            for item in order
-            for column in columns
-            if item in column
-        )
+        rows = (column[item] for item in order for column in columns if item in column)
+        return jsonlines.render(Measurement, rows)
 
 
-def parse(content: bytes) -> Iterator[Measurement]:
-    return map(_format().validate_json, content.splitlines())
-
-
-@cache
-def _format() -> TypeAdapter[Measurement]:
-    return TypeAdapter(Measurement)
+def parse(content: bytes) -> list[Measurement]:
+    return jsonlines.parse(Measurement, content)

@@ -100,5 +100,5 @@ class Disagreements:
             if result and (reply := lab.reply(result)):
                 grade = replies.read(judge.rubric, reply.text, item.text("output"))
                 if isinstance(grade, replies.Grade):
-                    found.append(f"{judge.name}: {replies.final_text(grade.reason).strip()}")
+                    found.append(f"{judge.name}: {grade.reason.strip()}")
         return "\n\n".join(found)

@@ -17,7 +17,7 @@ from adoptgate.calibration.tables import figure
 from adoptgate.errors import Place, Problem
 from adoptgate.report.model import Report, Table, Tone, table
 from adoptgate.spec.criteria import Exemption
-from adoptgate.text import code, codes, count, dollars
+from adoptgate.text import code, codes, count
 from adoptgate.trial.licence import Held, panel_identity
 
 Outcome = Literal["licensed", "unlicensed", "lost", "invalid", "incomplete"]
@@ -207,14 +207,7 @@ def _circumstances(evidence: CalibrationEvidence, held: Held) -> Iterator[str]:
     run, budget = evidence.record.run, evidence.criteria.budget_usd
     if held.until:
         yield f"The licence to {codes(held.decisions)} lasts until {held.until:%Y-%m-%d}."
-    if run.spend.calls:
-        of_budget = "" if budget is None else f" of {dollars(budget)}"
-        amount = "an unknown amount" if run.spend.usd is None else dollars(run.spend.usd)
-        yield f"Spent {amount}{of_budget} on {count(run.spend.calls, 'call')}."
-    elif not run.spend.unconfirmed_usd:
-        yield "No calls were made."
-    if run.spend.unconfirmed_usd:
-        yield f"Calls whose outcome is unknown may add up to {dollars(run.spend.unconfirmed_usd)}."
+    yield run.spend.stated(budget, run.spent_before)
 
 
 def _origins(findings: Findings) -> Iterator[str]:

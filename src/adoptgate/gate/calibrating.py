@@ -1,27 +1,24 @@
 """`calibrate`: the judges at one commit, measured against people and recorded."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from adoptgate import __version__
 from adoptgate.calibration import citing, exhibits, reporting, review
 from adoptgate.calibration.evidence import CalibrationEvidence, Record
 from adoptgate.calibration.reporting import CalibrationReport
 from adoptgate.calibration.study import Seated
-from adoptgate.errors import Incomplete, Invalid, Place, Problem
+from adoptgate.errors import Invalid, Place, Problem
 from adoptgate.gate import exemptions, service, sittings
 from adoptgate.gate.licensing import Licences
 from adoptgate.gate.proposal import Proposal
 from adoptgate.gate.sittings import Sittings
 from adoptgate.git.files import Committed
 from adoptgate.host import Host
-from adoptgate.ledger import spending
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import OPENED, Entry
+from adoptgate.ledger.spending import Payer
 from adoptgate.measure import agenda
-from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements
 from adoptgate.report import folder
 from adoptgate.snapshot.identities import resolve
@@ -59,34 +56,11 @@ def calibrate(
         return Calibrated(reporting.of_problem(problem, gate))
 
 
-def new_lab(host: Host, gate: Snapshot, ledger: Ledger, name: str, run: str) -> Lab:
-    account = spending.account(ledger.entries, gate.path, gate.criteria, name, run, host.now())
-    git_dir = host.repository.git_dir
-    return Lab(gate.criteria, account, env=host.env, git_dir=git_dir, progress=host.log)
-
-
-def run_fields(host: Host, gate: Snapshot, run: Run, lab: Lab, state: str) -> dict[str, Any]:
-    """What the ledger's entry says of any run that spends, so that the caps can count it."""
-    left = (gate.criteria.budget_usd or 0) - lab.spent_before - lab.committed_usd
-    return {
-        "version": 1,
-        "run": run.id,
-        "at": host.now(),
-        "gate": gate.path,
-        "state": state,
-        "base": run.base,
-        "terms": run.terms,
-        "calls": lab.spend.calls,
-        "usd": lab.committed_usd,
-        "may_spend": max(0, left) if state == OPENED else 0,
-    }
-
-
 class _Calibrating:
     def __init__(
         self, host: Host, proposal: Proposal, gate: Snapshot, ledger: Ledger, afresh: bool
     ) -> None:
-        self._host, self._gate, self._ledger = host, gate, ledger
+        self._gate, self._ledger = gate, ledger
         panel, now, commit = resolve(gate).panel, host.now(), proposal.head
         labelled = review.checked(gate, gate, panel)
         assert panel
@@ -96,8 +70,11 @@ class _Calibrating:
         self._table = Measurements(self._study.known)
         self._licences = Licences(ledger, gate, service.history_at(host, proposal, commit), now)
         retries = self._licences.retries(panel.judges)
+        sitting = self._study.sitting
+        self._payer = Payer(host, ledger, gate.path, gate.criteria, sitting.id)
+        self._lab = self._payer.lab
         run = Run(
-            id=host.new_run_id(),
+            id=self._payer.run,
             started=now,
             tool=__version__,
             base=commit,
@@ -105,11 +82,9 @@ class _Calibrating:
             terms=gate.terms,
             notes=[*map(exemptions.stated, retries), *labelled.warnings],
         )
-        sitting = self._study.sitting
         self._record = Record(
             version=1, gate=gate.path, panel=panel, sitting=sitting, run=run, exceptions=retries
         )
-        self._lab = new_lab(host, gate, ledger, sitting.id, run.id)
 
     def run(self) -> Calibrated:
         self._check_recorded()
@@ -124,7 +99,7 @@ class _Calibrating:
         report = reporting.report(evidence, files)
         entry = self._entry(report.outcome, licence, report.reason)
         if self._was_opened or self._is_news(entry):
-            self._file(entry, {**files, **folder.for_the_record(report)})
+            self._payer.close(entry, {**files, **folder.for_the_record(report)})
         shown = exhibits.exhibits(evidence.findings, report, self._study.order, self._lab)
         return Calibrated(report.model_copy(update={"exhibits": shown}), files)
 
@@ -144,24 +119,13 @@ class _Calibrating:
         if not self._was_opened:
             return None
         lab.check(study.order, study.jobs, table)
-        self._open()
-        return lab.measure(study.order, study.jobs, table, save=self._checkpoint)
+        self._ledger.write(*self._so_far())
+        return lab.measure(
+            study.order, study.jobs, table, save=lambda: self._payer.checkpoint(*self._so_far())
+        )
 
-    def _open(self) -> None:
-        entry = self._entry(OPENED, Licence(sitting=self._study.sitting))
-        self._ledger.write(entry, self._evidence().files())
-
-    def _checkpoint(self) -> None:
-        with suppress(Incomplete):  # the journal has it all, and the next save may get through
-            self._open()
-
-    def _file(self, entry: Entry, files: Mapping[str, bytes]) -> None:
-        try:
-            self._ledger.write(entry, files)
-        except Incomplete as problem:
-            self._ledger.write(entry, files, push=False)
-            problem.fix += " The results are kept in this clone; run again here to push them."
-            raise
+    def _so_far(self) -> tuple[Entry, Mapping[str, bytes]]:
+        return self._entry(OPENED, Licence(sitting=self._study.sitting)), self._evidence().files()
 
     def _is_news(self, entry: Entry) -> bool:
         runs = [
@@ -191,10 +155,11 @@ class _Calibrating:
 
     def _entry(self, state: str, licence: Licence, reason: str = "") -> Entry:
         record = self._record
-        return Entry(
-            **run_fields(self._host, self._gate, record.run, self._lab, state),
+        return self._payer.entry(
+            state,
             kind=sittings.KIND,
-            trial=record.sitting.id,
+            base=record.run.base,
+            terms=record.run.terms,
             change=f"Calibration of the judges {code(record.panel.label)}",
             reason=reason,
             sample=record.sitting.sample,

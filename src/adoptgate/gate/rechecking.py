@@ -1,11 +1,10 @@
 """The model in service, asked its cases again and held to the rules that need no incumbent."""
 
 import copy
-from contextlib import suppress
 
 from adoptgate import __version__, digests
-from adoptgate.errors import Incomplete, Problem
-from adoptgate.gate import admission, calibrating, deciding, exemptions, sittings
+from adoptgate.errors import Problem
+from adoptgate.gate import admission, deciding, exemptions, sittings
 from adoptgate.gate.deciding import Decision
 from adoptgate.gate.licensing import Licences
 from adoptgate.gate.proposal import Proposal, Swap
@@ -13,6 +12,7 @@ from adoptgate.host import Host
 from adoptgate.ledger import reuse
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import OPENED, Entry, Side
+from adoptgate.ledger.spending import Payer
 from adoptgate.measurements import Measurements
 from adoptgate.report import folder
 from adoptgate.report.model import TONES, GateReport
@@ -56,11 +56,12 @@ class Recheck:
         unanswered = lineup.model.model_copy(update={"identity": self._name})
         side = lineup.model_copy(update={"model": unanswered})
         self._trial = trial.model_copy(update={"incumbent": side, "candidate": side})
-        commit, run = proposal.head, host.new_run_id()
+        self._payer = Payer(host, ledger, gate.path, gate.criteria, self._name)
+        commit, run = proposal.head, self._payer.run
         self._run = Run(
             id=run, started=host.now(), tool=__version__, base=commit, head=commit, terms=gate.terms
         )
-        self._lab = calibrating.new_lab(host, gate, ledger, self._name, run)
+        self._lab = self._payer.lab
         setting = Setting(self._trial, gate, gate, commit, host.repository, host.env, log=host.log)
         self._work = SWAP_KINDS["model_swap"].work(setting)
         self._table = Measurements(
@@ -71,15 +72,18 @@ class Recheck:
         standing, halt = licences.enforce(Standing(), self._work, self._trial), None
         if not standing.ruling:
             self._work.check(self._table, self._lab)
-            self._save(standing)
+            self._ledger.write(*self._so_far(standing))
             halt = self._work.measure(
-                self._table, self._lab, lambda: self._try_to_save(standing), None
+                self._table,
+                self._lab,
+                lambda: self._payer.checkpoint(*self._so_far(standing)),
+                None,
             )
         evidence = self._evidence(standing, halt)
         report = self._worded(evidence, deciding.decide(evidence))
         if not standing.ruling:
             entry = self._entry(_STATES.get(report.verdict, report.verdict), report.reason)
-            self._ledger.write(entry, {**evidence.files(), **folder.for_the_record(report)})
+            self._payer.close(entry, {**evidence.files(), **folder.for_the_record(report)})
         return report
 
     def _round(self) -> tuple[str, list[Entry]]:
@@ -94,12 +98,8 @@ class Recheck:
             return runs[-1].trial, runs[-1:]
         return digests.short([KIND, self._subject.identity, len(past)]), []
 
-    def _save(self, standing: Standing) -> None:
-        self._ledger.write(self._entry(OPENED), self._evidence(standing).files())
-
-    def _try_to_save(self, standing: Standing) -> None:
-        with suppress(Incomplete):
-            self._save(standing)
+    def _so_far(self, standing: Standing) -> tuple[Entry, dict[str, bytes]]:
+        return self._entry(OPENED), self._evidence(standing).files()
 
     def _evidence(self, standing: Standing, halt: Problem | None = None) -> Evidence:
         ruling = halt and Ruling(verdict=halt.verdict, reason=halt.reason, fix=halt.fix)
@@ -153,10 +153,11 @@ class Recheck:
         )
 
     def _entry(self, state: str, reason: str = "") -> Entry:
-        return Entry(
-            **calibrating.run_fields(self._host, self._gate, self._run, self._lab, state),
+        return self._payer.entry(
+            state,
             kind=KIND,
-            trial=self._name,
+            base=self._run.base,
+            terms=self._run.terms,
             change=f"Check of the model {code(self._model.source)}",
             reason=reason,
             candidate=self._subject,

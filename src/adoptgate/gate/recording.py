@@ -1,18 +1,15 @@
 """A trial's entries in the ledger, from its opening to its verdict."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from adoptgate.calibration import citing
 from adoptgate.errors import Incomplete
 from adoptgate.gate import deciding, exemptions, reporting
 from adoptgate.gate.deciding import Decision
 from adoptgate.gate.proposal import Outcome
-from adoptgate.host import Host
 from adoptgate.ledger import entries, overlap, reuse, sides
-from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
-from adoptgate.measure.lab import Lab
+from adoptgate.ledger.spending import Payer
 from adoptgate.report import folder
 from adoptgate.swaps.kind import Work
 from adoptgate.swaps.kinds import SWAP_KINDS
@@ -24,8 +21,8 @@ from adoptgate.trial.record import swapped_members
 class Recorder:
     """A write that depends on what other runs have done lands only if that is still so."""
 
-    def __init__(self, host: Host, ledger: Ledger, lab: Lab, gate: str) -> None:
-        self.host, self.ledger, self.lab, self._gate = host, ledger, lab, gate
+    def __init__(self, payer: Payer) -> None:
+        self._payer, self._ledger = payer, payer.ledger
         self._seen = self._states()
 
     def settle(
@@ -41,7 +38,7 @@ class Recorder:
             }
             is_news = changed.get(entry.state, False)
         else:
-            repeated = any(_says_the_same(entry, earlier) for earlier in self.ledger.entries)
+            repeated = any(_says_the_same(entry, earlier) for earlier in self._ledger.entries)
             is_news = entry.state == "waived" and not repeated
         return outcome if not is_news or self._write(entry, _files(evidence, outcome)) else None
 
@@ -49,8 +46,7 @@ class Recorder:
         return self._write(self._entry(evidence, OPENED), _files(evidence))
 
     def checkpoint(self, evidence: Evidence) -> None:
-        with suppress(Incomplete):  # the journal has it all, and the next save may get through
-            self.ledger.write(self._entry(evidence, OPENED), _files(evidence))
+        self._payer.checkpoint(self._entry(evidence, OPENED), _files(evidence))
 
     def close(
         self, gather: Callable[[], Evidence], work: Work, resumes: Entry | None
@@ -60,25 +56,25 @@ class Recorder:
             self._seen, evidence = self._states(), gather()
             outcome, decision = self._conclude(evidence, work)
             entry = self._entry(evidence, decision.ruling.verdict, decision)
-            overtaken = entries.verdicts(self.ledger.entries).get(entry.trial) != resumes
+            overtaken = entries.verdicts(self._ledger.entries).get(entry.trial) != resumes
             try:
                 if overtaken:
                     if work.costs_anything:
-                        self.ledger.write(self._entry(evidence, SUPERSEDED), _files(evidence))
+                        self._ledger.write(self._entry(evidence, SUPERSEDED), _files(evidence))
                     return None
                 if self._write(entry, _files(evidence, outcome)):
                     return outcome
             except Incomplete as problem:
                 if overtaken or not work.costs_anything:
                     raise
-                self.ledger.write(entry, _files(evidence, outcome), push=False)
-                return _unrecorded(outcome, problem)
+                files = _files(evidence, outcome)
+                return _unrecorded(outcome, self._payer.keep_locally(entry, files, problem))
 
     def _write(self, entry: Entry, files: Mapping[str, bytes]) -> bool:
-        return self.ledger.write(entry, files, unless=lambda: self._states() != self._seen)
+        return self._ledger.write(entry, files, unless=lambda: self._states() != self._seen)
 
     def _states(self) -> set[tuple[str, str]]:
-        return {(entry.run, entry.state) for entry in self.ledger.of(self._gate)}
+        return {(entry.run, entry.state) for entry in self._ledger.of(self._payer.gate)}
 
     def _conclude(self, evidence: Evidence, work: Work | None = None) -> tuple[Outcome, Decision]:
         decision = deciding.decide(evidence)
@@ -87,31 +83,23 @@ class Recorder:
         report = reporting.report(evidence, decision, files)
         if work and decision.frames:
             kind = SWAP_KINDS[evidence.record.trial.kind]
-            exhibits = kind.exhibits(decision.seen or evidence, decision.frames, work, self.lab)
+            exhibits = kind.exhibits(
+                decision.seen or evidence, decision.frames, work, self._payer.lab
+            )
             report = report.model_copy(update={"exhibits": exhibits})
         return Outcome(report, files), decision
 
     def _entry(self, evidence: Evidence, state: str, decision: Decision | None = None) -> Entry:
-        trial, run, budget = (
-            evidence.record.trial,
-            evidence.record.run,
-            evidence.criteria.budget_usd,
-        )
+        trial, run = evidence.record.trial, evidence.record.run
         old = {member.identity for member in swapped_members(trial.incumbent, trial.kind)}
         new = {member.identity for member in swapped_members(trial.candidate, trial.kind)} - old
         measured = state in (OPENED, "adopt", "reject") or any(
             not m.failure and (m.instrument in new or m.subject in new)
             for m in evidence.measurements
         )
-        spent = self.lab.committed_usd
-        return Entry(
-            version=1,
-            run=run.id,
-            at=self.host.now(),
-            gate=trial.gate,
+        return self._payer.entry(
+            state,
             kind=trial.kind,
-            trial=trial.id,
-            state=state,
             change=describe(trial),
             reason=decision.ruling.reason if decision else "",
             base=run.base,
@@ -127,9 +115,6 @@ class Recorder:
             replays=run.replays,
             exceptions=[*map(exemptions.digest, evidence.record.standing.exceptions)],
             licence=citing.licence_of(evidence, state),
-            calls=self.lab.spend.calls,
-            usd=spent,
-            may_spend=max(0, (budget or 0) - run.spent_before - spent) if state == OPENED else 0,
         )
 
 
@@ -149,7 +134,6 @@ def _says_the_same(one: Entry, other: Entry) -> bool:
 
 def _unrecorded(outcome: Outcome, problem: Incomplete) -> Outcome:
     """An adoption that the ledger never saw is not one. A red verdict stays red."""
-    kept = "The results are kept in this clone; run again here to push them."
     report = outcome.report
     if report.verdict == "adopt":
         changes = {
@@ -158,8 +142,8 @@ def _unrecorded(outcome: Outcome, problem: Incomplete) -> Outcome:
             "headline": "Incomplete: the rules hold, but that could not be recorded",
             "reason": problem.reason,
             "reason_is_in_table": False,
-            "fix": f"{problem.fix} {kept}",
+            "fix": problem.fix,
         }
         return Outcome(report.model_copy(update=changes), outcome.evidence)
-    warnings = [*report.warnings, f"{problem.reason} {kept}"]
+    warnings = [*report.warnings, str(problem)]
     return Outcome(report.model_copy(update={"warnings": warnings}), outcome.evidence)

@@ -8,7 +8,7 @@ from adoptgate.calibration import citing
 from adoptgate.gate import exemptions
 from adoptgate.gate.deciding import Decision
 from adoptgate.report.model import TONES, GateReport, ItemCount, Table, table
-from adoptgate.text import code, count, dollars
+from adoptgate.text import code, count
 from adoptgate.trial.evidence import Evidence
 from adoptgate.trial.record import Standing, swapped_part
 
@@ -104,15 +104,8 @@ def _circumstances(evidence: Evidence) -> Iterator[str]:
     yield f"Attempt {earlier + 1} on this sample." if earlier else "First attempt on this sample."
     if run.replays and not run.spend.calls:
         yield "Replayed from the ledger, with no calls."
-    elif run.spend.calls:
-        of_budget = "" if budget is None else f" of {dollars(budget)}"
-        before = f", after {dollars(run.spent_before)} in earlier runs" if run.spent_before else ""
-        amount = "an unknown amount" if run.spend.usd is None else dollars(run.spend.usd)
-        yield f"Spent {amount}{of_budget} on {count(run.spend.calls, 'call')}{before}."
-    elif not run.spend.unconfirmed_usd:
-        yield "No calls were made."
-    if run.spend.unconfirmed_usd:
-        yield f"Calls whose outcome is unknown may add up to {dollars(run.spend.unconfirmed_usd)}."
+    else:
+        yield run.spend.stated(budget, run.spent_before)
 
 
 def _amended(standing: Standing) -> Iterator[str]:

@@ -12,9 +12,10 @@ from adoptgate.gate.precedents import Precedents
 from adoptgate.gate.proposal import Outcome, Swap
 from adoptgate.gate.recording import Recorder
 from adoptgate.host import Host
-from adoptgate.ledger import entries, reuse, spending
+from adoptgate.ledger import entries, reuse
 from adoptgate.ledger.branch import Ledger, Unwritable
 from adoptgate.ledger.entries import Entry
+from adoptgate.ledger.spending import Payer
 from adoptgate.measure.jobs import Call
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements
@@ -77,24 +78,10 @@ class Trying:
         past = service.history_at(host, swap.proposal, swap.proposal.base, swap.base)
         self._spells = service.spells(past, ledger.of(self._trial.gate))
         self._licences = licensing.Licences(ledger, swap.base, past, host.now())
-        self._run = self._new_run()
-        account = spending.account(
-            ledger.entries,
-            self._trial.gate,
-            self._criteria,
-            self._trial.id,
-            self._run.id,
-            host.now(),
-        )
-        account = replace(account, ceilings={**account.ceilings, **swap.proposal.ceilings})
-        self._lab = Lab(
-            self._criteria,
-            account,
-            env=host.env,
-            git_dir=host.repository.git_dir,
-            progress=host.log,
-        )
-        self._recorder = Recorder(host, ledger, self._lab, self._trial.gate)
+        trial, ceilings = self._trial, swap.proposal.ceilings
+        payer = Payer(host, ledger, trial.gate, self._criteria, trial.id, ceilings)
+        self._lab, self._recorder = payer.lab, Recorder(payer)
+        self._run = self._new_run(payer.run)
 
     def outcome(self) -> Outcome | None:
         """None if the ledger moved on in a way that calls for a fresh look."""
@@ -255,13 +242,13 @@ class Trying:
             fix += f" If the incumbent is retired for good, merge {exemption} under `exceptions`."
         return Ruling(verdict=problem.verdict, reason=problem.reason, fix=fix)
 
-    def _new_run(self) -> Run:
+    def _new_run(self, run: str) -> Run:
         proposal, repository, base = self._swap.proposal, self._host.repository, self._swap.base
         registered = repository.last_change(proposal.base, base.registered_paths)
         members = [*self._swap.incumbent.members, *self._swap.candidate.members]
         used = {member.callee.endpoint for member in members if member.callee}
         return Run(
-            id=self._host.new_run_id(),
+            id=run,
             started=self._host.now(),
             tool=__version__,
             base=proposal.base,

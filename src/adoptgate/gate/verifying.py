@@ -1,52 +1,32 @@
 """`verify`: a verdict worked out again from its evidence, offline."""
 
 import json
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from adoptgate import __version__, digests
 from adoptgate.calibration import citing
 from adoptgate.calibration.evidence import is_calibration
 from adoptgate.errors import Invalid, Problem
 from adoptgate.gate import deciding, reporting, sittings
-from adoptgate.git.files import Committed
+from adoptgate.gate.verification import Read, Verification, compare
+from adoptgate.gate.verifying_calibration import verify_calibration
 from adoptgate.git.repository import Repository
 from adoptgate.ledger import entries
 from adoptgate.ledger.branch import BRANCH, Ledger
 from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
 from adoptgate.report import folder, markdown
-from adoptgate.snapshot.snapshot import lock_path
 from adoptgate.spec import documents
 from adoptgate.spec.criteria import KINDS
-from adoptgate.spec.decoding import decode
 from adoptgate.spec.lock import Lock
 from adoptgate.spec.validation import validate
 from adoptgate.text import code, codes
 from adoptgate.trial import evidence as stored
 from adoptgate.trial.evidence import Evidence
 
-Read = Callable[[str], bytes]
-
 # The wording of a report may improve from release to release. These may not change.
 _DECIDED = ("verdict", "trial", "gate", "base", "head", "items", "spend", "exceptions")
 _DECIDED_OF_A_RULE = ("metric", "rule", "status", "value", "interval", "bounds", "slices")
-
-
-@dataclass
-class Verification:
-    verdict: str = ""
-    agreed: list[str] = field(default_factory=list)
-    differences: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-
-    def check(self, what: str, differences: Iterator[str]) -> None:
-        found = list(differences)
-        self.differences += found
-        self.agreed += [] if found else [what]
 
 
 def verify_folder(path: Path, repository: Repository | None) -> Verification:
@@ -77,41 +57,36 @@ def verify_trial(prefix: str, repository: Repository) -> Verification:
 
 
 def _verify(read: Read, repository: Repository | None) -> Verification:
-    result = Verification()
     try:
-        if is_calibration(read(stored.RECORD)):
-            from adoptgate.gate import verifying_calibration
+        verify = verify_calibration if is_calibration(read(stored.RECORD)) else _verify_swap
+        return verify(read, repository)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, Problem) as error:
+        return Verification(differences=[f"The evidence cannot be read: {error}"])
 
-            return verifying_calibration.verify_calibration(read, repository)
-        files = {name: read(name) for name in stored.FILES}
-        claimed = json.loads(read(folder.JSON))
-        evidence = Evidence.read(files.__getitem__)
-        result.verdict = claimed["verdict"]
-        result.check("the files match their digests", _digests(evidence, files, claimed))
-        result.check("every value and the verdict", _recomputed(evidence, files, claimed, read))
-    except (OSError, ValueError, LookupError, TypeError, ValidationError, Problem) as error:
-        result.differences.append(f"The evidence cannot be read: {error}")
-        return result
-    base = evidence.record.run.base
-    if repository is None or (repository.began_shallow and not repository.find(base)):
-        result.unchecked.append(
-            f"The base commit {code(base[:12])} is not here. Run this in a full clone to check "
-            "that the rules were those of the base."
-        )
-    else:
-        result.check("the rules are those of the base commit", _registered(evidence, repository))
-    ledger = repository and Ledger(repository)
-    run = evidence.record.run
+
+def _verify_swap(read: Read, repository: Repository | None) -> Verification:
+    files = {name: read(name) for name in stored.FILES}
+    claimed, evidence = json.loads(read(folder.JSON)), Evidence.read(files.__getitem__)
+    trial, run = evidence.record.trial, evidence.record.run
+    result = Verification(verdict=claimed["verdict"])
+    result.check("the files match their digests", _digests(evidence, files, claimed))
+    result.check("every value and the verdict", _recomputed(evidence, files, claimed, read))
+    result.check_base(repository, trial.gate, run.base, files)
+
+    ledger = Ledger(repository) if repository else None
     held = {entry.run: entry for entry in ledger.entries} if ledger else {}
     if ledger and (entry := held.get(run.id) or held.get(run.replays or "")):
         result.check(
-            "the ledger holds the same", _on_record(evidence, files, claimed, ledger, entry)
+            "the ledger holds the same", _on_record(evidence, read, claimed, ledger, entry)
         )
     elif claimed["verdict"] == "adopt" and held:
         result.differences.append(f"The ledger has no run {code(run.id)}. Is it up to date?")
     else:
-        result.unchecked.append(
-            "This clone's ledger does not hold the run, so it was not compared."
+        result.unchecked.append("This clone's ledger lacks the run, so it was not compared.")
+    standing = entries.verdicts(held.values()).get(trial.id)
+    if standing and standing.state != claimed["verdict"]:
+        result.notes.append(
+            f"The verdict that now stands for this trial is {code(standing.state)}."
         )
     return result
 
@@ -151,34 +126,9 @@ def _recomputed(
         yield f"{code(folder.MARKDOWN)} is not what the evidence gives."
 
 
-def compare(name: str, stated: object, found: object) -> Iterator[str]:
-    if isinstance(stated, dict) and isinstance(found, dict):
-        for key in stated:  # a later release may add keys
-            yield from compare(f"{name}.{key}", stated[key], found.get(key))
-    elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        for index, pair in enumerate(zip(stated, found, strict=True)):
-            yield from compare(f"{name}[{index}]", *pair)
-    elif stated != found and not (
-        isinstance(stated, float)
-        and isinstance(found, float)
-        and math.isclose(stated, found, rel_tol=1e-9, abs_tol=1e-12)
-    ):
-        yield f"{code(name)} is {code(stated)} in the report, but the evidence gives {code(found)}."
-
-
-def _registered(evidence: Evidence, repository: Repository) -> Iterator[str]:
-    base, gate = evidence.record.run.base, evidence.record.trial.gate
-    if not repository.find(base):
-        yield f"This repository has no commit {code(base[:12])}, the recorded base."
-        return
-    for path, text in ((gate, evidence.criteria_document.text), (lock_path(gate), evidence.lock)):
-        if decode(Committed(repository, base).read(path) or b"") != text:
-            yield f"{code(path)} at the base {code(base[:12])} is not the one in the evidence."
-
-
 def _on_record(
     evidence: Evidence,
-    files: dict[str, bytes],
+    read: Read,
     claimed: dict[str, object],
     ledger: Ledger,
     entry: Entry,
@@ -191,8 +141,8 @@ def _on_record(
         yield from compare(
             "licence", *(one and one.model_dump() for one in (entry.licence, licence))
         )
-    for name in stored.FILES if own else ():
-        if ledger.read(entry, name) != files[name]:
+    for name in (*stored.FILES, folder.MARKDOWN) if own else ():
+        if ledger.read(entry, name) != read(name):
             yield f"{code(name)} differs from the ledger's copy."
     if not own:  # a replay: its costs may have been repriced, but never its scores
         kept = Evidence.read(lambda name: ledger.read(entry, name))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from adoptgate import __version__
 from adoptgate.calibration import reporting
 from adoptgate.calibration.evidence import CalibrationEvidence
-from adoptgate.gate.verifying import Read, Verification, compare
+from adoptgate.gate.verification import Read, Verification, compare
 from adoptgate.git.repository import Repository
 from adoptgate.ledger.branch import Ledger
 from adoptgate.report import folder, markdown
@@ -31,6 +31,7 @@ def verify_calibration(read: Read, repository: Repository | None) -> Verificatio
             yield f"{code(folder.MARKDOWN)} is not what the evidence gives."
 
     result.check("every figure, and the files' digests", recomputed())
+    result.check_base(repository, record.gate, record.run.base, files)
     runs = Ledger(repository).of(record.gate) if repository else []
     # A run that found nothing new wrote nothing, and the last one of its sitting stands for it.
     filed = [e for e in runs if e.run == record.run.id] or [

@@ -11,7 +11,7 @@ from adoptgate import digests
 from adoptgate.errors import Invalid, Place
 from adoptgate.providers.messages import Message, Request
 from adoptgate.spec import templates
-from adoptgate.spec.rubrics import Checklist, Graded, Rubric
+from adoptgate.spec.rubrics import Checklist, Graded, Labelled, Rubric
 from adoptgate.spec.samples import Item, Sample
 from adoptgate.text import code
 
@@ -80,6 +80,16 @@ def exactly(properties: dict[str, Any]) -> dict[str, Any]:
         "required": list(properties),
         "additionalProperties": False,
     }
+
+
+def check_has_scores(rubric: Rubric, place: Place) -> None:
+    """A plain list of labels serves calibration, but cannot say which answer is better."""
+    if isinstance(rubric, Labelled) and isinstance(rubric.labels, list):
+        raise Invalid(
+            "Scores are compared, so adoptgate needs to know what each label is worth.",
+            "Give `labels` their scores, like `{pass: 1, fail: 0}`.",
+            place,
+        )
 
 
 def check_sample(rubric: Rubric, sample: Sample, *, has_answers: bool = True) -> None:

@@ -1,15 +1,14 @@
 """A judge's reply read as a grade. Whatever is in doubt is unscored, never guessed."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from adoptgate.judging import fragments, matching, objects
 from adoptgate.judging.doubt import Doubt
+from adoptgate.providers.messages import final_text
 from adoptgate.spec import limits
 from adoptgate.spec.rubrics import Checklist, Graded, Rubric
 
-_THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _END_OF_THINKING = "\n</think>\n"
 _KEYS = {"graded": "score", "checklist": "checks", "label": "label"}
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -59,11 +58,6 @@ def by_pattern(
         return matching.find(pattern, _to_read(reply, answer), answer, rubric)
     except Doubt as doubt:
         return Unscored(f"unreadable: {doubt}")
-
-
-def final_text(reply: str) -> str:
-    """Without the thinking that local models put inline."""
-    return reply[thought.end() :] if (thought := _THINKING.match(reply)) else reply
 
 
 def _to_read(reply: str, answer: str) -> str:

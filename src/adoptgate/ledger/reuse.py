@@ -19,7 +19,7 @@ def tally(table: Measurements) -> dict[str, int]:
     return {f"{instrument}/{subject}": size for (instrument, subject), size in kept.items()}
 
 
-def of_run(ledger: Ledger, entry: Entry) -> Iterator[Measurement]:
+def of_run(ledger: Ledger, entry: Entry) -> list[Measurement]:
     return measurements.parse(ledger.read(entry, evidence.MEASUREMENTS))
 
 

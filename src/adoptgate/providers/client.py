@@ -12,7 +12,7 @@ from adoptgate import __version__
 from adoptgate.errors import Incomplete
 from adoptgate.providers import anthropic, faults, gemini, openai_chat, openai_responses, privacy
 from adoptgate.providers.faults import Fault
-from adoptgate.providers.messages import Callee, Reply, Request
+from adoptgate.providers.messages import Callee, Reply, Request, final_text
 from adoptgate.providers.shapes import Body, Failed, amount, dig
 from adoptgate.spec.endpoints import Api, Endpoint
 from adoptgate.spec.usage import Usage
@@ -42,7 +42,6 @@ ADAPTERS: dict[Api, Adapter] = {
 }
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-_INLINE_THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
 _OLD_LIMIT_REFUSED = re.compile(
     r"unsupported parameter\W+max_tokens|max_tokens\W+is not supported", re.IGNORECASE
 )
@@ -141,9 +140,7 @@ class Client:
 
 
 def _tidied(reply: Reply, headers: Mapping[str, str]) -> Reply:
-    text, usage = reply.text.encode(errors="replace").decode(), reply.usage
-    if thinking := _INLINE_THINKING.match(text):
-        text = text[thinking.end() :]
+    text, usage = final_text(reply.text.encode(errors="replace").decode()), reply.usage
     if usage and (charged := _litellm_cost(headers)):
         usage = replace(usage, reported_usd=charged)
     served_by = one_line(reply.served_by, 200) if reply.served_by else None

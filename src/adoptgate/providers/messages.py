@@ -1,5 +1,6 @@
 """What goes to a model and what comes back, in no one API's shape."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,6 +12,8 @@ from adoptgate.spec.lineup import Tool
 from adoptgate.spec.usage import Usage
 
 Ending = Literal["finished", "cut off", "refused"]
+
+_THINKING = re.compile(r"\s*<(think|thinking)>.*?(</\1>\s*|\Z)", re.DOTALL)
 
 
 class Callee(Strict):
@@ -79,3 +82,8 @@ class Reply:
 
 def _listed(calls: Sequence[ToolCall]) -> list[object]:
     return [[call.name, call.arguments, call.id] for call in calls]
+
+
+def final_text(text: str) -> str:
+    """Without the thinking that local models put inline."""
+    return text[thinking.end() :] if (thinking := _THINKING.match(text)) else text

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
-from pydantic import TypeAdapter
-
-from adoptgate import digests
+from adoptgate import digests, jsonlines
 from adoptgate.spec.samples import Sample
 
 
@@ -63,14 +60,8 @@ def seeded_order(sample_digest: str, ids: Iterable[str]) -> list[str]:
 
 
 def render(items: Iterable[StoredItem]) -> bytes:
-    dump = _format().serializer.to_json
-    return b"".join(dump(item, exclude_defaults=True) + b"\n" for item in items)
+    return jsonlines.render(StoredItem, items)
 
 
 def parse(content: bytes) -> list[StoredItem]:
-    return [*map(_format().validate_json, content.splitlines())]
-
-
-@cache
-def _format() -> TypeAdapter[StoredItem]:
-    return TypeAdapter(StoredItem)
+    return jsonlines.parse(StoredItem, content)

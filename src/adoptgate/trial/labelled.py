@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
 
-from pydantic import TypeAdapter
-
+from adoptgate import jsonlines
 from adoptgate.trial.items import StoredItem
 
 
@@ -20,14 +18,8 @@ class LabelledItem(StoredItem):
 
 
 def render(items: Iterable[LabelledItem]) -> bytes:
-    dump = _format().serializer.to_json
-    return b"".join(dump(item, exclude_defaults=True) + b"\n" for item in items)
+    return jsonlines.render(LabelledItem, items)
 
 
 def parse(content: bytes) -> list[LabelledItem]:
-    return [*map(_format().validate_json, content.splitlines())]
-
-
-@cache
-def _format() -> TypeAdapter[LabelledItem]:
-    return TypeAdapter(LabelledItem)
+    return jsonlines.parse(LabelledItem, content)

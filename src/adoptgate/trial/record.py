@@ -9,6 +9,7 @@ from adoptgate import digests
 from adoptgate.snapshot.resolved import Lineup, Member, Model, Panel
 from adoptgate.spec.criteria import KINDS, Exemption, Kind
 from adoptgate.spec.fields import Json, Strict
+from adoptgate.text import count, dollars
 from adoptgate.trial.licence import Held, Sitting
 from adoptgate.verdicts import Verdict
 
@@ -57,6 +58,18 @@ class Spend(Strict):
     """None is unknown."""
     unconfirmed_usd: float = Field(0, exclude_if=lambda usd: not usd)
     """The most that attempts whose cost never became known may have added."""
+
+    def stated(self, budget: float | None, before: float = 0) -> str:
+        sentences = []
+        if self.calls:
+            amount = "an unknown amount" if self.usd is None else dollars(self.usd)
+            of_budget = "" if budget is None else f" of {dollars(budget)}"
+            earlier = f", after {dollars(before)} in earlier runs" if before else ""
+            sentences.append(f"Spent {amount}{of_budget} on {count(self.calls, 'call')}{earlier}.")
+        if self.unconfirmed_usd:
+            most = dollars(self.unconfirmed_usd)
+            sentences.append(f"Calls whose outcome is unknown may add up to {most}.")
+        return " ".join(sentences) or "No calls were made."
 
 
 class Ruling(Strict):

@@ -23,7 +23,6 @@ from adoptgate.snapshot import vendors
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.resolved import Judge, Lineup, Model
 from adoptgate.snapshot.snapshot import Snapshot
-from adoptgate.spec.rubrics import Labelled
 from adoptgate.spec.samples import Sample
 from adoptgate.swaps.judges import panel_rules, review
 from adoptgate.swaps.models import answers
@@ -86,12 +85,7 @@ def _judges(gate: Snapshot, lineup: Lineup, sample: Sample, *, has_answers: bool
     if pair := panel_rules.twins(lineup.panel):
         raise Invalid(f"{pair} are one judge, who would agree with itself.", "Remove one.", place)
     for judge in lineup.panel.judges:
-        if isinstance(judge.rubric, Labelled) and isinstance(judge.rubric.labels, list):
-            raise Invalid(
-                "A ranking needs to know what each label is worth.",
-                "Give `labels` their scores, like `{pass: 1, fail: 0}`.",
-                place,
-            )
+        prompts.check_has_scores(judge.rubric, place)
         if judge.callee:
             prompts.check_sample(judge.rubric, sample, has_answers=has_answers)
         elif not has_answers:

@@ -9,6 +9,7 @@ from adoptgate.decide.frame import Slicing
 from adoptgate.errors import Invalid, Place
 from adoptgate.measurements import Measurements
 from adoptgate.snapshot import vendors
+from adoptgate.spec import columns
 from adoptgate.spec.samples import Item, Sample
 from adoptgate.stats.arrays import Floats, Mask
 from adoptgate.text import code, count, suggest
@@ -79,7 +80,7 @@ def lay_out(
     """`answers` pairs each system with each item that it answered."""
     systems = Slicing.of([system for system, _ in answers])
     tasks = Slicing.of([_task(item) for _, item in answers])
-    column = (choices.by or DEFAULT_DOMAIN).strip().casefold()
+    column = columns.column(choices.by or DEFAULT_DOMAIN)
     domains = None
     if choices.by or column in sample.columns:
         if column not in sample.columns:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from adoptgate.choose.paying import bill
 from adoptgate.choose.shortlist import tables
 from adoptgate.choose.shortlist.comparing import Shortlist
 from adoptgate.choose.shortlist.confirming import Step
@@ -114,7 +113,7 @@ def _fix(passed: Sequence[Candidate], unfinished: Sequence[GateReport]) -> str:
 
 def _summary(shortlist: Shortlist, spend: Spend) -> Iterator[str]:
     yield "Each measured candidate counts as an attempt on this sample, and all share one budget."
-    yield bill(spend, shortlist.base.criteria.budget_usd)
+    yield spend.stated(shortlist.base.criteria.budget_usd)
     if not shortlist.entrants[0].swap.proposal.sync:
         yield "The trials are in this clone's ledger only, until a run with `--push`."
 

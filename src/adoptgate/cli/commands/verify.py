@@ -37,6 +37,7 @@ def command(target: str, criteria: Path | None) -> None:
     for word, lines in (
         ("Agrees", result.agreed),
         ("Not checked", result.unchecked),
+        ("Note", result.notes),
         ("Differs", result.differences[:MOST_DIFFERENCES]),
     ):
         for line in lines:

@@ -162,6 +162,6 @@ def _reasons(evidence: Evidence, judges: Sequence[Judge], item: Item, lab: Lab) 
         result = evidence.measurements.result(Series(judge.identity), item.id)
         if result and (reply := lab.reply(result)):
             grade = replies.read(judge.rubric, reply.text, item.text("output"))
-            if isinstance(grade, replies.Grade) and (reason := replies.final_text(grade.reason)):
+            if isinstance(grade, replies.Grade) and (reason := grade.reason):
                 found.append(f"{judge.name}: {reason.strip()}" if judges[1:] else reason.strip())
     return "\n\n".join(found)

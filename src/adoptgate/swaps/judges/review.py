@@ -10,7 +10,7 @@ from adoptgate.snapshot import recorded
 from adoptgate.snapshot.resolved import Judge, Lineup, Panel
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.ratings import read_scores
-from adoptgate.spec.rubrics import Checklist, Labelled
+from adoptgate.spec.rubrics import Checklist
 from adoptgate.spec.rules import Rule
 from adoptgate.spec.samples import Sample
 from adoptgate.swaps.judges import panel_rules
@@ -91,12 +91,9 @@ def check_bias(rule: Rule, candidate: Panel | None, gate: Snapshot, place: Place
 
 def check_judges(panel: Panel, side: Snapshot, sample: Sample) -> None:
     for judge in panel.judges:
-        if isinstance(judge.rubric, Labelled) and isinstance(judge.rubric.labels, list):
-            raise Invalid(
-                "A swap needs to know what each label is worth.",
-                "Give `labels` their scores, like `{pass: 1, fail: 0}`.",
-                side.lineup_document.place("judges", "rubric", "labels"),
-            )
+        prompts.check_has_scores(
+            judge.rubric, side.lineup_document.place("judges", "rubric", "labels")
+        )
         if judge.callee and not baseline_name(side, judge):
             prompts.check_sample(judge.rubric, sample)
 

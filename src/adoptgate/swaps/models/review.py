@@ -8,7 +8,6 @@ from adoptgate.snapshot import vendors
 from adoptgate.snapshot.resolved import Judge, Lineup, Model
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.model_swap import ModelSwap
-from adoptgate.spec.rubrics import Labelled
 from adoptgate.swaps.kind import Setting
 from adoptgate.swaps.models import answers, judges, needs, review_checks, review_rules
 from adoptgate.text import code, codes
@@ -116,12 +115,7 @@ def _check_judge(judge: Judge, section: ModelSwap, gate: Snapshot, place: Place)
             place,
         )
     if needs.grades(section):
-        if isinstance(judge.rubric, Labelled) and isinstance(judge.rubric.labels, list):
-            raise Invalid(
-                "A swap needs to know what each label is worth.",
-                "Give `labels` their scores, like `{pass: 1, fail: 0}`.",
-                place,
-            )
+        prompts.check_has_scores(judge.rubric, place)
         prompts.check_sample(judge.rubric, gate.sample("model_swap"), has_answers=False)
     if how := needs.comparisons(section):
         pairwise.check_sample(how, judge.rubric, gate.sample("model_swap"))

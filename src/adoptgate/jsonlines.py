@@ -1,0 +1,23 @@
+"""Dataclasses as JSON Lines, without the fields that are at their defaults."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from pydantic import TypeAdapter
+
+Record = TypeVar("Record")
+
+
+def render(kind: type, records: Iterable[object]) -> bytes:
+    dump = _adapter(kind).serializer.to_json
+    return b"".join(dump(record, exclude_defaults=True) + b"\n" for record in records)
+
+
+def parse(kind: type[Record], content: bytes) -> list[Record]:
+    return [*map(_adapter(cast(type, kind)).validate_json, content.splitlines())]
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
