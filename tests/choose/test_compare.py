@@ -57,7 +57,7 @@ def test_one_table_with_the_incumbent_paid_for_once(three, server):
     assert [server.calls(model) for model in ("old", "new", "other", "third")] == [40] * 4
     assert result.report["spend"]["calls"] == 160
     assert result.report["tables"][0]["rows"][2][:3] == ["other.yaml", "rejected", "22.5% (miss)"]
-    assert f"cp third.yaml {LINEUP}" in result.output and "has not seen" in result.output
+    assert f"cp third.yaml {LINEUP}" in result.output and "has not seen" in result.read("report.md")
     for row in result.report["candidates"]:
         assert three.cli("verify", result.out / row["trial"][:7]).code == 0
 
