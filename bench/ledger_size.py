@@ -1,76 +1,87 @@
 """How much longer a CI run takes with 1,000 trials in the ledger than with none."""
 
-import os
-import statistics
-import tempfile
-import time
-from pathlib import Path
+import itertools
+import subprocess
 
 from adoptgate import digests
-from adoptgate.git.repository import Repository
-from adoptgate.ledger import overlap
-from adoptgate.ledger.branch import Ledger
+from adoptgate.ledger import entries, front_page, overlap
+from adoptgate.ledger.branch import BRANCH, INDEX, LOCAL
 from adoptgate.trial import evidence, items
+from bench import timing, workload
+from bench.server import QuickServer
 from tests.support.gates import JudgeGate
-from tests.support.models import ModelServer, crossing
+from tests.support.models import crossing
 
-TRIALS, TRIALS_A_SAMPLE, ITEMS, REPEATS = 1000, 5, 960, 5
+TRIALS, TRIALS_A_SAMPLE, ITEMS, RUNS = 1000, 5, 960, 5
 
 
 def fill(gate, server):
-    """Copies of one real rejection, each with its own candidate and five to a fresh sample."""
+    """Copies of one real rejection, each with its own candidate and five to a fresh sample.
+
+    Each is a commit, as in a real ledger, but one `git fast-import` writes them all.
+    """
     server.models["try8"] = crossing(ITEMS // 4)
     gate.propose("try8")
-    result = gate.run()
-    files = {name: (result.out / name).read_bytes() for name in (*evidence.FILES, "report.md")}
-    with Repository(gate.root, os.environ) as repository:
-        ledger = Ledger(repository)
-        model = ledger.entries[0]
-        for number in range(1, TRIALS):
-            trial, sample = digests.short(number), digests.of(number // TRIALS_A_SAMPLE)
-            if number % TRIALS_A_SAMPLE == 0 or number == 1:
-                stored = items.parse(files[evidence.ITEMS])
-                for item in stored:
-                    item.digest = digests.of([sample, item.id])
-                    item.text = item.digest[:16]
-                files |= {evidence.ITEMS: items.render(stored), overlap.KEYS: overlap.keys(stored)}
-            own = {name: files[name] + b" " * number for name in ("report.md", evidence.RECORD)}
-            candidate = model.candidate.model_copy(update={"essence": trial, "identity": trial})
-            changes = {"trial": trial, "run": f"run-{number}", "sample": sample}
-            ledger.write(model.model_copy(update=changes | {"candidate": candidate}), files | own)
+    timing.gate_run(gate, verdict="reject")
+    index = entries.parse(gate.git("show", f"{BRANCH}:{INDEX}").encode())
+    real, tip = index[0], gate.git("rev-parse", BRANCH)
+    tree = gate.git("rev-parse", f"{BRANCH}:{real.folder}")
+    read = {file.name: file.read_bytes() for file in timing.reports(gate).iterdir()}
+    stream = [f"reset {LOCAL}\nfrom {tip}\n".encode()]
+    for number in range(1, TRIALS):
+        trial, sample = digests.short(number), digests.of(number // TRIALS_A_SAMPLE)
+        if number == 1 or number % TRIALS_A_SAMPLE == 0:
+            of_sample = renamed_items(read[evidence.ITEMS], sample)
+        candidate = real.candidate.model_copy(update={"essence": trial, "identity": trial})
+        names = {"trial": trial, "run": f"run-{number}", "sample": sample, "candidate": candidate}
+        index.append(entry := real.model_copy(update=names))
+        own = {name: read[name] + b" " * number for name in ("report.md", evidence.RECORD)}
+        files = {f"{entry.folder}/{name}": content for name, content in (own | of_sample).items()}
+        if number == TRIALS - 1:
+            files |= {INDEX: entries.render(index), "README.md": front_page.render(index)}
+        stream.append(f"commit {LOCAL}\ncommitter Bench <bench@example.invalid> now\n".encode())
+        stream.append(f"data 0\nM 040000 {tree} {entry.folder}\n".encode())
+        for path, content in files.items():
+            stream.append(
+                b"M 644 inline %b\ndata %d\n%b\n" % (path.encode(), len(content), content)
+            )
+    command = ["git", "-c", "core.compression=1", "fast-import", "--quiet", "--date-format=now"]
+    subprocess.run(command, cwd=gate.root, input=b"".join(stream), check=True)
 
 
-def time_runs(folder, server, *, full):
-    gate = JudgeGate(folder / "repo").set_up(server, size=ITEMS)
+def renamed_items(content, sample):
+    stored = items.parse(content)
+    for item in stored:
+        item.digest = digests.of([sample, item.id])
+        item.text = item.digest[:16]
+    return {evidence.ITEMS: items.render(stored), overlap.KEYS: overlap.keys(stored)}
+
+
+def new_trials(server, *, full):
+    """Each call of the result tries another candidate on a fresh sample, from a depth-1 clone."""
+    gate = workload.judge_gate(server, workload.answers(ITEMS))
     if full:
         fill(gate, server)
-    gate.git("checkout", "-q", "main")
-    gate.amend({"max_attempts": 99}, sample=[*fresh_sample()])
-    origin = gate.add_origin()
+    gate.amend({"max_attempts": 99}, sample=workload.answers(ITEMS, first=ITEMS))
+    origin, numbers = gate.add_origin(), itertools.count()
     gate.git("-C", str(origin), "repack", "-adbq")  # as a forge keeps it
-    seconds = []
-    for number in range(REPEATS + 1):
-        runner = JudgeGate(folder / f"runner{number}", clone_of=origin, depth=1)
-        runner.propose(f"try{number}")
-        began = time.perf_counter()
-        process = runner.spawn("run", "--base", "main", "--push")
-        output = process.communicate()[0]
-        seconds.append(time.perf_counter() - began)
-        assert process.returncode == 0, output
-    return statistics.median(seconds[1:])  # the first also pays for the incumbent
 
+    def run():
+        runner = JudgeGate(timing.scratch() / "repo", clone_of=origin, depth=1)
+        runner.propose(f"try{next(numbers)}")
+        return timing.gate_run(runner, "--push", verdict="adopt")
 
-def fresh_sample():
-    for number in range(ITEMS, 2 * ITEMS):
-        yield {"id": f"b{number}", "input": f"question {number}", "output": f"answer {number}"}
+    run()  # the first also pays for the incumbent
+    return run
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
-        empty = time_runs(Path(folder, "empty"), server, full=False)
-        full = time_runs(Path(folder, "full"), server, full=True)
-    print(f"A new trial from a depth-1 clone: {empty:.2f} s with an empty ledger, ", end="")
-    print(f"{full:.2f} s with {TRIALS:,} trials ({full - empty:+.2f} s).")
+    server = QuickServer()
+    runs = {full: new_trials(server, full=full) for full in (False, True)}
+    empty, full = timing.in_turns(runs, RUNS).values()
+    added = full.seconds - empty.seconds
+    row = [empty, full, f"{added:.2f} s", *timing.against("under 1 s", added < 1)]
+    timing.show("A long ledger", ["New ledger", f"{TRIALS:,} trials", "Added"], [row])
 
 
 if __name__ == "__main__":

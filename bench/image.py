@@ -1,0 +1,20 @@
+"""The action's image, built on a stand-in for its base."""
+
+import subprocess
+
+from bench import timing
+from tests.real import rig
+from tests.real.image import Image
+
+
+def main():
+    subprocess.run(["bash", rig.CHECKOUT / "tests/real/install.sh", "image"], check=True)
+    image = Image(timing.scratch())
+    added = image.added_bytes / 1e6
+    cells = [f"{added:.0f} MB", f"{image.build_seconds:.0f} s"]
+    target = timing.against("300 MB, 60 s", added <= 300 and image.build_seconds <= 60)
+    timing.show("The image", ["Added to the base", "Build"], [[*cells, *target]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""What takes no call: help, a pull request that swaps nothing, and a verdict given before."""
+
+from bench import timing, tools, workload
+from bench.server import QuickServer
+from bench.timing import against
+from tests.support.github import GitHub
+from tests.support.jobs import Forge
+
+RUNS = 7
+
+
+def without_a_swap(server, github):
+    items, gate = workload.answers(10), workload.judge_gate(server, workload.answers(960))
+    forge = Forge(gate, github)
+    workload.unrelated_change(gate)
+    runs = {
+        "promptfoo": lambda: tools.checked(tools.promptfoo(server, items, 64), server, 10),
+        "DeepEval": lambda: tools.checked(tools.deepeval(server, items, 64), server, 10),
+        "`--help`": lambda: timing.adoptgate(gate, "--help"),
+        "`no-swap`, by `run`": lambda: timing.gate_run(gate, verdict="no-swap"),
+        "`no-swap`, by `action`": lambda: timing.adoptgate(workload.job(forge), "action"),
+    }
+    took = timing.in_turns(runs, RUNS)
+    peer, theirs = min(((name, took.pop(name)) for name in [*runs][:2]), key=lambda pair: pair[1])
+    return [row(name, ours, f"{peer}, 10 items", theirs, 4) for name, ours in took.items()]
+
+
+def replayed(server):
+    items = workload.answers(960)
+    ours, theirs = (
+        tools.adoptgate(server, items, 64),
+        tools.promptfoo(server, items, 64, cached=True),
+    )
+    for run in (ours, theirs):
+        tools.checked(run, server, len(items))
+    again = {
+        "ours": lambda: tools.checked(ours, server, 0),
+        "theirs": lambda: tools.checked(theirs, server, 0),
+    }
+    took = timing.in_turns(again, 5)
+    return row("A replay, 960 items", took["ours"], "promptfoo, cached", took["theirs"], 3)
+
+
+def row(name, ours, peer, theirs, times):
+    lead = theirs.seconds / ours.seconds
+    return [name, ours, peer, theirs, f"{lead:.1f}", *against(f"{times} times", lead >= times)]
+
+
+def main():
+    server = QuickServer()
+    with GitHub() as github:
+        rows = [*without_a_swap(server, github), replayed(server)]
+    timing.show("Without calls", ["Job", "adoptgate", "Beside", "", "Times as fast"], rows)
+
+
+if __name__ == "__main__":
+    main()
