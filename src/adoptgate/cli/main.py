@@ -1,5 +1,6 @@
 """The `adoptgate` command. Each subcommand is the `command` of the module with its name."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -49,6 +50,7 @@ def main() -> None:
       adoptgate demo
     """
     gc.set_threshold(50_000)  # a run makes many small objects and few cycles
+    atexit.register(gc.freeze)  # and need not search them for any as it ends
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from adoptgate import __version__
+from adoptgate import __version__, imports
 from adoptgate.github.job import Job
 from adoptgate.text import one_line
 
@@ -113,7 +113,8 @@ class Api:
 
 @contextmanager
 def connect(job: Job) -> Iterator[Api]:
-    import httpx
+    with imports.lean_httpx():
+        import httpx
 
     if not (job.token and job.token.isascii() and job.token.isprintable()):
         raise ApiFailed("The `token` input does not hold a token.")

@@ -2,13 +2,12 @@
 
 import json
 import re
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
-from adoptgate import __version__
+from adoptgate import __version__, imports
 from adoptgate.errors import Incomplete
 from adoptgate.providers import anthropic, faults, gemini, openai_chat, openai_responses, privacy
 from adoptgate.providers.faults import Fault
@@ -68,9 +67,8 @@ def encode(body: Body) -> bytes:
 
 def connect(endpoint: Endpoint, env: Mapping[str, str]) -> "Wire":
     """Nothing is opened until a call is sent."""
-    # httpx is slow to import, and most of that is its command line, which it can do without.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    from adoptgate.providers.wire import Wire
+    with imports.lean_httpx():
+        from adoptgate.providers.wire import Wire
 
     return Wire(endpoint, env)
 
