@@ -1,5 +1,6 @@
 """Dataclasses as JSON Lines, without the fields that are at their defaults."""
 
+import io
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -10,8 +11,9 @@ Record = TypeVar("Record")
 
 
 def render(kind: type, records: Iterable[object]) -> bytes:
-    dump = _adapter(kind).serializer.to_json
-    return b"".join(dump(record, exclude_defaults=True) + b"\n" for record in records)
+    dump, written = _adapter(kind).serializer.to_json, io.BytesIO()
+    written.writelines(dump(record, exclude_defaults=True) + b"\n" for record in records)
+    return written.getvalue()  # `join` would hold every line twice
 
 
 def parse(kind: type[Record], content: bytes) -> list[Record]:

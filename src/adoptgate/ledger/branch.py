@@ -151,14 +151,14 @@ class Ledger:
         stream = [
             f"commit {scratch}\nmark :1\n".encode(),
             b"committer adoptgate <ledger@adoptgate.invalid> now\n",
-            _data(subject.encode()),
+            *_data(subject.encode()),
             *(f"{word} {parent}\n".encode() for word, parent in zip(("from", "merge"), parents)),  # noqa: B905
         ]
         for entry in self._unpublished if len(parents) > 1 else ():
             tree = self._repository.object_id(f"{self._local.commit}:{entry.folder}")
             stream.append(f"M 040000 {tree} {entry.folder}\n".encode())
         for path, content in contents.items():
-            stream += [f"M 100644 inline {path}\n".encode(), _data(content)]
+            stream += [f"M 100644 inline {path}\n".encode(), *_data(content)]
         stream.append(f"\nget-mark :1\nreset {scratch}\n\n".encode())  # so no ref is written
         quick = ("-c", "core.compression=1")
         try:
@@ -206,5 +206,5 @@ def _joined(earlier: Sequence[Entry], later: Sequence[Entry]) -> list[Entry]:
     return [*(entry for entry in earlier if entry.run not in rewritten), *later]
 
 
-def _data(content: bytes) -> bytes:
-    return b"data %d\n%b\n" % (len(content), content)
+def _data(content: bytes) -> list[bytes]:
+    return [b"data %d\n" % len(content), content, b"\n"]

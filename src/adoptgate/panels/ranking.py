@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from adoptgate.stats import bootstrap
 from adoptgate.stats.arrays import TOLERANCE, Codes, Floats, Interval, Mask
@@ -91,7 +91,7 @@ class Ranking:
         The risk is shared among all the neighbours in the ranking (Bonferroni).
         """
         gaps = np.nan_to_num(self.task_weights * (self.cells[one] - self.cells[other]).round(9))
-        critical = -special.ndtri(TAIL / max(1, len(self.order) - 1))
+        critical = -scipy.special.ndtri(TAIL / max(1, len(self.order) - 1))
         return bool(gaps.sum() > critical * math.sqrt(gaps @ gaps))
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from adoptgate.errors import Invalid, Place
@@ -24,6 +25,7 @@ def folded(name: str) -> str:
     return " ".join(visible.casefold().split())
 
 
+@lru_cache(maxsize=1024)  # each placeholder of each prompt comes through here
 def column(name: str) -> str:
     """`Cost USD` is `cost_usd`."""
     return folded(name).replace(" ", "_")

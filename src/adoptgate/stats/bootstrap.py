@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
+from numpy.typing import NDArray
 
 from adoptgate.stats.arrays import Codes, Floats, Interval
 from adoptgate.stats.clustering import evenly_shared, renumbered
@@ -14,6 +15,7 @@ from adoptgate.stats.clustering import evenly_shared, renumbered
 DRAWS = 2000
 # Beyond this, tasks are pooled at random, which keeps the variance and bounds the work.
 MOST_GROUPS = 1000
+_PARTS = 10
 
 Statistic = Callable[[Floats], Floats]
 """From column means, along the first axis, to a value. NaN where it is undefined."""
@@ -54,7 +56,8 @@ def interval(
         count = MOST_GROUPS
     totals = np.array([np.bincount(groups, row) for row in (*columns, np.ones(len(groups)))])
     times, extra_times = _times_drawn(1 << (count - 1).bit_length(), seed)
-    sums = [totals @ times[:count]] * 2
+    # A part at a time, since the whole table as floats would be the largest thing in memory.
+    sums = [np.hstack([totals @ part for part in np.hsplit(times[:count], _PARTS)])] * 2
     with np.errstate(all="ignore"):
         if unseen:
             extras = unseen.weight * np.vstack([unseen.columns, np.ones(unseen.columns.shape[1])])
@@ -65,7 +68,9 @@ def interval(
         lows, highs = (_of_sums(statistic, side) for side in sums)
 
     freedom = max(1.0, worth - 1)
-    widened = special.ndtr(math.sqrt((freedom + 1) / freedom) * special.stdtrit(freedom, tail))
+    widened = scipy.special.ndtr(
+        math.sqrt((freedom + 1) / freedom) * scipy.special.stdtrit(freedom, tail)
+    )
     rank = int(widened * (DRAWS - 1))
     low = np.partition(np.where(np.isfinite(lows), lows, span[0]), rank)[rank]
     high = np.partition(np.where(np.isfinite(highs), highs, span[1]), -1 - rank)[-1 - rank]
@@ -78,7 +83,7 @@ def _of_sums(statistic: Statistic, sums: Floats) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _times_drawn(most_groups: int, seed: int) -> tuple[Floats, Floats]:
+def _times_drawn(most_groups: int, seed: int) -> tuple[NDArray[np.uint8], Floats]:
     """Each task's weight in each resample, and that of the unseen item.
 
     Poisson counts are independent of each other, so one table serves slices of many sizes.
@@ -86,4 +91,7 @@ def _times_drawn(most_groups: int, seed: int) -> tuple[Floats, Floats]:
     # NumPy promises that RandomState's stream never changes, so old verdicts can be verified.
     random = np.random.RandomState(seed)
     extra = random.standard_exponential(DRAWS)
-    return random.poisson(size=(most_groups, DRAWS)).astype(np.float64), extra
+    times = np.empty((most_groups, DRAWS), np.uint8)
+    for row in times:
+        row[:] = random.poisson(size=DRAWS)
+    return times, extra

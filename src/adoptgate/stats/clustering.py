@@ -1,7 +1,7 @@
 """How much less a sample says when its items share tasks."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from adoptgate.stats.arrays import TOLERANCE, Codes, Floats
 
@@ -37,7 +37,9 @@ def effective_size(values: Floats, tasks: Codes, tail: float) -> float:
     observed = float(squares.sum() / variation.sum())
     # Normal totals spread their squares over about a third of the tasks. Skewed ones use fewer.
     telling = min(len(task_sizes), 3 * evenly_shared(squares + TOLERANCE**2))
-    few_tasks = (special.stdtrit(telling - 1, tail) / special.stdtrit(size - 1, tail)) ** 2
+    few_tasks = (
+        scipy.special.stdtrit(telling - 1, tail) / scipy.special.stdtrit(size - 1, tail)
+    ) ** 2
     estimated = min(observed * few_tasks, max(observed, cautious))
     doubt = 1 / evenly_shared(variation) ** 2
     effect = (1 - doubt) * max(1.0, estimated) + doubt * cautious

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from adoptgate.stats import bootstrap
 from adoptgate.stats.arrays import TOLERANCE, Codes, Floats, Interval
@@ -12,8 +12,8 @@ from adoptgate.stats.clustering import effective_size
 
 
 def clopper_pearson(events: float, size: float, tail: float) -> Interval:
-    low = special.betaincinv(events, size - events + 1, tail) if events > 0 else 0.0
-    high = special.betaincinv(events + 1, size - events, 1 - tail) if events < size else 1.0
+    low = scipy.special.betaincinv(events, size - events + 1, tail) if events > 0 else 0.0
+    high = scipy.special.betaincinv(events + 1, size - events, 1 - tail) if events < size else 1.0
     return float(low), float(high)
 
 
@@ -24,7 +24,7 @@ def rate(events: Floats, tasks: Codes, tail: float) -> Interval:
 
 def tango(gains: float, losses: float, size: float, tail: float) -> Interval:
     """Tango's (1998) score interval for the change in a paired rate."""
-    critical = -special.ndtri(tail)
+    critical = -scipy.special.ndtri(tail)
 
     def upper(gains: float, losses: float) -> float:
         low, high = (gains - losses) / size, 1.0
@@ -107,7 +107,7 @@ def _upper(values: Floats, end: float, size: float, tail: float) -> float:
 def _skewed_quantile(skew: float, tail: float) -> float:
     """The upper quantile of a standardised Pearson III distribution."""
     if abs(skew) < 1e-4:
-        return float(-special.ndtri(tail))
+        return float(-scipy.special.ndtri(tail))
     shape = 4 / skew**2
-    quantile = special.gammaincinv(shape, 1 - tail if skew > 0 else tail)
+    quantile = scipy.special.gammaincinv(shape, 1 - tail if skew > 0 else tail)
     return float((quantile - shape) * skew / 2)

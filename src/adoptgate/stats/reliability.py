@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from adoptgate.stats import bootstrap
 from adoptgate.stats.arrays import Codes, Floats, Interval
@@ -55,7 +55,7 @@ def consistency_interval(scores: Floats, tasks: Codes, tail: float, seed: int) -
     columns = np.array([total**2, squares, *centred])
     low, high = bootstrap.interval(_from_means, columns, tasks, tail, seed, (0, 1))
     freedom = size - 1, (size - 1) * (raters - 1)
-    f_low, f_high = (1 - (1 - value) * special.fdtri(*freedom, p) for p in (1 - tail, tail))
+    f_low, f_high = (1 - (1 - value) * scipy.special.fdtri(*freedom, p) for p in (1 - tail, tail))
     # On this share of items the raters could be unrelated, and the sample would have shown none.
     unseen = clopper_pearson(0, size, tail)[1]
     pairwise = max(0.0, value / (raters - (raters - 1) * value))
