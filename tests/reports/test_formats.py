@@ -169,6 +169,18 @@ def test_a_report_with_no_figures_loads_no_library_for_them(tmp_path):
         from adoptgate.report import folder, terminal
         terminal.render(flow.unchanged("gate"))
         folder.write(pathlib.Path({str(tmp_path)!r}), flow.unchanged("gate"), {{}})
-        print(sorted({{"numpy", "scipy", "tabulate", "rich"}} & set(sys.modules)))
+        print(sorted({{"numpy", "scipy", "tabulate", "rich", "soupsieve"}} & set(sys.modules)))
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["criteria.yaml", "criteria.lock", "items.jsonl", "labelled.jsonl"]
+)
+def test_a_users_own_file_in_the_folder_is_never_overwritten(gate, server, name):
+    gate.set_up(server, size=4).write(f"data/{name}", "Mine.")
+    gate.propose()
+    result = gate.cli("run", "--base", "main", "--out", "data")
+    assert (result.code, server.calls()) == (2, 0)
+    assert f"holds `{name}`" in result.output
+    assert (gate.root / "data" / name).read_text() == "Mine."

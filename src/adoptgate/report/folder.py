@@ -39,9 +39,12 @@ def write(folder: Path, report: Report, evidence_files: Mapping[str, bytes]) -> 
 def prepare(folder: Path) -> None:
     """Call before anything is paid for. No earlier run's file is left to pass for this one's."""
     ours = (*evidence.FILES, JSON, MARKDOWN, JUNIT, HTML)
-    if (folder / evidence.CRITERIA).exists() and not (folder / evidence.RECORD).exists():
+    # Users give their own files these names too. Ours always come with a record.
+    names = (evidence.CRITERIA, evidence.LOCK, evidence.ITEMS, evidence.LABELLED)
+    theirs = [name for name in names if (folder / name).exists()]
+    if theirs and not (folder / evidence.RECORD).exists():
         raise Invalid(
-            f"{code(folder)} holds a gate's own files, which the reports would overwrite.",
+            f"{code(folder)} holds {code(theirs[0])}, which the reports would overwrite.",
             "Give the reports a folder of their own.",
         )
     try:
