@@ -139,7 +139,7 @@ class Trying:
         return work, self._licences.enforce(standing, work, trial)
 
     def _standing(self, work: Work) -> Standing:
-        base, recorded = self._swap.base, Measurements(work.recorded)
+        base, recorded = self._swap.base, work.recorded_table
         standing = Precedents(self._ledger, self._trial, base, work.items, recorded).standing()
         return standing.model_copy(update={"exceptions": [*standing.exceptions, *work.exceptions]})
 

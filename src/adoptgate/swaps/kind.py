@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TextIO
 
 from adoptgate.calibration.study import Study
@@ -62,6 +63,11 @@ class Work:
     """Those that this work relies on."""
     study: Study | None = None
     """The candidate's calibration. It has items of its own, and is measured after the sample."""
+
+    @cached_property
+    def recorded_table(self) -> Measurements:
+        """For reading only."""
+        return Measurements(self.recorded)
 
     @property
     def calls(self) -> list[Call]:
