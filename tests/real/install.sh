@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the real programs and models that `make test-real` runs against. Safe to run again.
-# Usage: install.sh [llama] [forge] [image]    (all three by default)
+# Usage: install.sh [llama] [forge] [image] [browser]    (all by default)
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -57,8 +57,14 @@ install_image() {
   mv "$root" "$rig/base"
 }
 
+install_browser() {
+  command -v chromium >/dev/null || command -v google-chrome >/dev/null && return
+  apt-get update --quiet
+  apt-get install --yes --quiet --no-install-recommends chromium fonts-noto-core
+}
+
 parts=("$@")
-((${#parts[@]})) || parts=(llama forge image)
+((${#parts[@]})) || parts=(llama forge image browser)
 for part in "${parts[@]}"; do
   "install_$part"
 done
