@@ -4,6 +4,7 @@ Messages are plain text in which backticks mark code. Each output format escapes
 """
 
 import difflib
+import math
 import re
 from collections.abc import Iterable
 
@@ -36,7 +37,10 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def dollars(usd: float | None) -> str:
     if usd is None:
         return "unknown"
-    return f"${usd:,.2f}" if usd == 0 or usd >= 0.1 else f"${usd:.6f}".rstrip("0").ljust(5, "0")
+    if not 0 < usd < 0.1:
+        return f"${usd:,.2f}"
+    two_figures = f"{usd:.{min(9, 1 - math.floor(math.log10(usd)))}f}"
+    return f"${two_figures.rstrip('0'):0<4}"
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

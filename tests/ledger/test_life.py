@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.gates import SAMPLE, JudgeGate, answers
+from tests.support.model_gates import RIGHT_AMOUNT, ModelGate
 from tests.support.models import ModelServer, crossing, usual_score
 from tests.support.project import CRITERIA, LINEUP
 from tests.support.server import Response
@@ -490,3 +491,50 @@ def test_two_gates_in_one_repository_keep_their_own_verdicts(gate, server):
     assert gate.run().verdict == "reject"
     assert gate.run("--criteria", ".adoptgate/lax.yaml").verdict == "adopt"
     assert gate.run().verdict == "reject"
+
+
+def test_a_thin_clone_says_what_it_lacks_and_can_fetch_it(gate, server, tmp_path):
+    gate.set_up(server)
+    adopt(gate)
+    thin = JudgeGate(tmp_path / "thin", clone_of=gate.add_origin(), depth=1)
+    assert "This clone has no ledger. This clone has no full history." in thin.cli("history").output
+    assert "--fetch" in thin.cli("release").output
+    fetched = json.loads(thin.cli("history", "--fetch", "--format", "json").output)
+    assert (fetched["gaps"], [trial["verdict"] for trial in fetched["trials"]]) == ([], ["adopt"])
+    assert thin.cli("release").code == 0
+
+
+def test_a_gate_with_no_lock_is_not_released(gate, server):
+    gate.set_up(server)
+    gate.git("rm", "-q", ".adoptgate/criteria.lock")
+    gate.commit()
+    assert gate.cli("release").code == 2
+
+
+def test_dropping_a_check_is_a_loosening_and_history_names_the_models(tmp_path, server):
+    polite = {"name": "polite", "lacks": "idiot"}
+    gate = ModelGate(tmp_path / "repo").set_up(server, checks=[RIGHT_AMOUNT, polite])
+    assert gate.propose().run().verdict == "adopt"
+    gate.merge()
+    models = json.loads(gate.cli("history", "--format", "json").output)["models"]
+    assert [row["model"].split()[0] for row in models] == ["lab/old", "lab/new"]
+    gate.branch()
+    with gate.editing(CRITERIA) as criteria:
+        criteria["model_swap"]["checks"] = [polite]
+    gate.commit()
+    assert gate.run().report["headline"] == "Amendment: 1 change (1 looser)"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"exceptions": [allow("removal") | {"reason": "..."}]}, "placeholder"),
+        ({"model_swap": None}, "has no value"),
+    ],
+)
+def test_a_half_written_amendment_is_refused(gate, server, change, cause):
+    gate.set_up(server)
+    with gate.editing(CRITERIA) as criteria:
+        criteria |= change
+    result = gate.cli("freeze")
+    assert (result.code, cause in result.output) == (2, True)

@@ -292,3 +292,84 @@ def test_a_trial_is_opened_before_its_first_call(gate, server):
     )
     gate.run()
     assert '"state":"opened"' in seen[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "is_merged"),
+    [("second", {}, False), ("old", {"max_output_tokens": 999}, True)],
+    ids=["never-merged", "changes-nothing"],
+)
+def test_a_token_adoption_does_not_clear_the_earlier_rules(
+    rejected, server, model, settings, is_merged
+):
+    rejected.amend(LOOSE)
+    rejected.propose(model, **settings)
+    assert rejected.run().verdict == "adopt"
+    if is_merged:
+        rejected.merge()
+    server.models["other"] = crossing(4)
+    rejected.propose("other", label="v3")
+    assert rejected.run().verdict == "reject"
+
+
+def test_editing_the_items_that_failed_is_like_dropping_them(rejected, server):
+    rejected.branch()
+    rejected.write(
+        SAMPLE, [row | {"reference": "any" * (n < 4)} for n, row in enumerate(answers(range(40)))]
+    )
+    rejected.register()
+    assert "0 added, 0 dropped, 4 edited in reference" in rejected.run().read("report.md")
+    rejected.merge()
+    rejected.propose("new", params={"temperature": 0})
+    assert (rejected.run().code, server.calls()) == (1, 0)
+
+
+def test_a_miss_in_an_unfinished_trial_is_not_trimmed_away(gate, server):
+    gate.set_up(server)
+    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else crossing(4)(ask)
+    gate.propose()
+    assert gate.run().verdict == "incomplete"
+    gate.amend(sample=answers(range(4, 39)))
+    gate.propose()
+    assert gate.run().verdict == "reject"
+
+
+def test_the_retry_that_a_rejection_advises_is_enough(rejected, server):
+    server.models["other"] = crossing(5)
+    rejected.propose("other")
+    advice = rejected.run().report["fix"]
+    trial = advice.split("trial: ")[1][:7]
+    rejected.amend(LOOSE, exceptions=[{"allow": "retry", "trial": trial, "reason": "Too strict."}])
+    rejected.propose("other")
+    assert rejected.run().verdict == "adopt"
+    rejected.propose("new")
+    assert rejected.run().verdict == "reject"
+
+
+def test_an_unmeasured_exception_admits_no_variant_of_a_rejected_model(rejected, server):
+    rejected.amend(exceptions=[{"allow": "unmeasured", "candidate": "lab/new", "reason": "Hurry."}])
+    server.models["new"] = crossing(4)
+    rejected.propose("new", params={"temperature": 0})
+    assert rejected.run().verdict == "reject"
+
+
+def test_moving_the_gate_does_not_leave_its_rejections_behind(rejected):
+    def move(model):
+        rejected.branch()
+        rejected.set_judge(model)
+        rejected.git("mv", ".adoptgate", "evals")
+        rejected.commit()
+        return rejected.run("--criteria", "evals/criteria.yaml").verdict
+
+    assert move("old") == "invalid"
+    rejected.amend(exceptions=[{"allow": "removal", "reason": "Tidying."}])
+    assert (move("old"), move("new")) == ("no-swap", "reject")
+    rejected.merge()
+    assert rejected.cli("release", "--criteria", "evals/criteria.yaml").code == 1
+
+
+def test_no_retest_is_paid_for_when_the_trial_cannot_finish(gate, server):
+    gate.set_up(server, section={"retest": 40})
+    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else usual_score(ask.item)
+    gate.propose()
+    assert (gate.run().verdict, server.calls("old")) == ("incomplete", 40)

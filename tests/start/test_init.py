@@ -126,3 +126,10 @@ def test_on_a_terminal_it_asks(project):
     assert criteria["budget_usd"] == 12
     assert criteria["prices"] == {"lab/big": {"input": 3, "output": 15}}
     assert criteria["judge_swap"]["sample"] == {"path": "../data/my answers.jsonl"}
+
+
+def test_a_sample_may_have_its_own_names_for_columns(project):
+    project.write("export.csv", "ID;Question;Answer\n1;Why?;Because.\n")
+    flags = ["--sample", "export.csv", "--column", "input=Question", "--column", "output=Answer"]
+    assert project.cli("init", *flags).code == 0
+    assert project.cli("freeze").code == 0

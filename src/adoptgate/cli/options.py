@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from adoptgate import DEFAULT_CRITERIA as DEFAULT_CRITERIA
 from adoptgate.errors import Invalid
 from adoptgate.git.repository import Repository
 from adoptgate.host import Host
@@ -17,8 +18,6 @@ from adoptgate.text import code, codes, log_safe
 
 if TYPE_CHECKING:
     from adoptgate.report.model import Report
-
-DEFAULT_CRITERIA = ".adoptgate/criteria.yaml"
 
 criteria = click.option(
     "--criteria",
@@ -34,6 +33,9 @@ head = click.option(
 )
 out = click.option(
     "--out", metavar="DIR", type=click.Path(path_type=Path), help="A folder for the reports."
+)
+fetch = click.option(
+    "--fetch", is_flag=True, help="First fetch the ledger and any missing history."
 )
 push = click.option("--push", is_flag=True, help="Fetch and push the ledger, through `origin`.")
 

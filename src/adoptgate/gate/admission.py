@@ -71,10 +71,11 @@ def _exempted(swap: Swap, trial: Trial, ledger: Sequence[Entry]) -> Standing | N
     if swapped_part(trial.candidate, trial.kind) is None:
         exemption = exemption or next(iter(criteria.allowed("removal")), None)
     old, new = (sides.side(side, trial.kind) for side in (trial.incumbent, trial.candidate))
+    called = not new.recorded  # recorded results name no model
     rejected = any(
         entry.state == "reject"
         and entry.incumbent.is_like(old)
-        and entry.candidate.is_like(new)
+        and (entry.candidate.is_like(new) or (entry.candidate.models == new.models and called))
         and not exemptions.retry_of(criteria, entry.trial)
         for entry in entries.verdicts(ledger).values()
     )
@@ -108,7 +109,7 @@ def _check_rules(swap: Swap, trial: Trial) -> None:
     if section is None:
         raise Invalid(
             f"The base has no rules for a {what}.",
-            f"Register a {code(trial.kind)} section first, in a pull request of its own.",
+            _how_to_register(swap, trial),
             Place(trial.gate),
         )
     if not all(swapped_part(side, trial.kind) for side in (trial.incumbent, trial.candidate)):
@@ -119,3 +120,17 @@ def _check_rules(swap: Swap, trial: Trial) -> None:
         )
     review.check_rules(trial.kind, section, swap.base.criteria_document)
     SWAP_KINDS[trial.kind].review(swap.base, trial.incumbent)
+
+
+def _how_to_register(swap: Swap, trial: Trial) -> str:
+    if swapped_part(swap.incumbent, trial.kind) is None:
+        return (
+            "Add it in the same pull request as the criteria that use it. That is a registration."
+        )
+    fix = f"Register a {code(trial.kind)} section first, in a pull request of its own."
+    if trial.kind == "judge_swap" and swap.base.criteria.calibration:
+        return (
+            f"{fix} If the new judges are meant to score differently, as with a mended rubric, "
+            "hold them to people and not to the old judges: make `human_kappa` the only rule."
+        )
+    return fix

@@ -1,10 +1,13 @@
 """What changed between two criteria, and in which direction."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
 from adoptgate.decide import rules
+from adoptgate.errors import Invalid
+from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.lock import Lock
 from adoptgate.spec.rules import Rule
@@ -33,7 +36,12 @@ class Amendment(NamedTuple):
 
 def between(old: Criteria, old_lock: Lock, new: Criteria, new_lock: Lock) -> list[Amendment]:
     """The loosenings come first."""
-    found = [*_rules(old, new), *_settings(old, new), *_data(old_lock, new_lock)]
+    found = [
+        *_rules(old, new),
+        *_checks(old, new),
+        *_settings(old, new),
+        *_data(old_lock, new_lock),
+    ]
     for exceptions, others, added in ((new, old, True), (old, new, False)):
         for entry in exceptions.exceptions:
             if entry not in others.exceptions:
@@ -74,11 +82,46 @@ def _direction(was: Rule | None, now: Rule | None) -> str:
     return "changed" if looser == stricter else "looser" if looser else "stricter"
 
 
+def _checks(old: Criteria, new: Criteria) -> Iterator[Amendment]:
+    before, after = (
+        {
+            check.name: json.dumps(check.model_dump(exclude={"name"}, exclude_defaults=True))
+            for check in (side.model_swap.checks if side.model_swap else ())
+        }
+        for side in (old, new)
+    )
+    for name in dict.fromkeys([*before, *after]):
+        if (was := before.get(name)) != (now := after.get(name)):
+            direction = "changed" if was and now else "looser" if was else "stricter"
+            yield Amendment(f"Check {name}", was or "no check", now or "no check", direction)
+
+
+def with_row_counts(change: Amendment, old: Snapshot, new: Snapshot) -> Amendment:
+    """A new digest says nothing of whether a sample was replaced, or its hard rows edited."""
+    section, _, role = change.what.partition(".")
+    if role != "sample" or not all(change.what in s.criteria.data_files for s in (old, new)):
+        return change
+    try:
+        was, now = ({item.id: item for item in side.sample(section).items} for side in (old, new))
+    except Invalid:  # git does not hold the old rows
+        return change
+    edited = [name for name in was.keys() & now.keys() if was[name].digest != now[name].digest]
+    columns = {
+        column
+        for name in edited
+        for column in (*was[name].cells, *now[name].cells)
+        if was[name].text(column) != now[name].text(column)
+    }
+    counts = f"{len(now.keys() - was.keys()):,} added, {len(was.keys() - now.keys()):,} dropped"
+    where = f" in {', '.join(sorted(columns))}" if columns else ""
+    return change._replace(after=f"{change.after}: {counts}, {len(edited):,} edited{where}")
+
+
 def _settings(old: Criteria, new: Criteria) -> Iterator[Amendment]:
     before, after = (dict(_flat(side.model_dump(mode="json"), ())) for side in (old, new))
     for key in dict.fromkeys([*before, *after]):
         was, now = before.get(key), after.get(key)
-        if was != now and key[0] != "exceptions" and key[1:2] != ("rules",):
+        if was != now and key[0] != "exceptions" and key[1:2] not in (("rules",), ("checks",)):
             sign = any(name in key for name in _LOOSER_WHEN_HIGHER) - any(
                 name in key for name in _LOOSER_WHEN_LOWER
             )
@@ -89,8 +132,6 @@ def _settings(old: Criteria, new: Criteria) -> Iterator[Amendment]:
 
 
 def _flat(value: object, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
-    if isinstance(value, list) and any(isinstance(inner, dict) for inner in value):
-        value = {str(inner.get("name", index)): inner for index, inner in enumerate(value)}
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from _flat(inner, (*key, name))

@@ -20,6 +20,11 @@ from adoptgate.trial.record import EarlierRules, Ruling
 # These say how a trial is run, not how its measurements are judged.
 _PROCEDURE = {"rules", "sample", "baseline", "retest", "stop_early", "max_attempts"}
 _PARTIAL = "partial"
+_FILL_THE_GAPS = (
+    "Run again to repeat the calls that failed; no other is paid for twice. Replies that stay "
+    "unreadable, cut off or refused need a change to the lineup, which is a new attempt and is "
+    "measured afresh."
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,13 @@ def decide(evidence: Evidence) -> Decision:
     return Decision(ruling, story, results, len(scored), shift, stop, frames, seen)
 
 
+def is_scored_enough(evidence: Evidence) -> bool:
+    kind = evidence.record.trial.kind
+    section = evidence.criteria.section(kind)
+    assert section
+    return not _too_many_missing(SWAP_KINDS[kind].frames(evidence, section)(None), section)
+
+
 def _too_many_missing(frame: Frame, section: SwapSection) -> Ruling | None:
     missing = len(frame) - int(frame.scored.sum())
     if missing <= section.max_missing * len(frame) + TOLERANCE:
@@ -90,8 +102,7 @@ def _too_many_missing(frame: Frame, section: SwapSection) -> Ruling | None:
         verdict="incomplete",
         reason=f"{missing:,} of {count(len(frame), 'item')} went unscored, and `max_missing` "
         f"allows {section.max_missing * 100:g}%.",
-        fix="Mend the cause and run again: only the missing calls are made. Or register a higher "
-        "`max_missing`.",
+        fix=f"{_FILL_THE_GAPS} Or register a higher `max_missing`.",
     )
 
 
@@ -157,11 +168,13 @@ def _by_the_rules(
         )
     if undecided := [result for result in binding if result.status == "undecided"]:
         first = undecided[0]
-        escape = f"merge {code(exemptions.retry(first.inherited_from or ''))} under `exceptions`"
+        escape = "amend it"
+        if first.inherited_from:
+            escape = f"merge {code(exemptions.retry(first.inherited_from))} under `exceptions`"
+        gaps = f"{_FILL_THE_GAPS} " if first.estimated_from is not None else ""
         return Ruling(
             verdict="incomplete",
             reason=f"{code(first.metric)} cannot be decided: {first.why}.",
-            fix="Supply what is missing and run again; nothing is paid for twice. If the rule "
-            f"cannot be decided on this sample, {escape if first.inherited_from else 'amend it'}.",
+            fix=f"{gaps}If the rule cannot be decided on this sample, {escape}.",
         )
     return Ruling(verdict="adopt", reason=f"Every binding rule holds ({len(binding)} in all).")

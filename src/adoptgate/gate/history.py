@@ -4,14 +4,18 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from adoptgate.gate import amendments, service
+from adoptgate.gate.proposal import Proposal
 from adoptgate.gate.service import Spell, State
 from adoptgate.git.repository import Repository
+from adoptgate.host import Host
 from adoptgate.ledger import entries
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import Entry
 from adoptgate.report.model import Table
 from adoptgate.spec.fields import Strict
 from adoptgate.text import dollars
+
+_NEVER = "no adoption is on record"
 
 
 class TrialRow(Strict):
@@ -44,11 +48,21 @@ class LabelRow(Strict):
     admitted: str | None
 
 
+class ModelRow(Strict):
+    model: str
+    commit: str
+    date: str
+    admitted: str | None
+
+
 class GateHistory(Strict):
     gate: str
     trials: list[TrialRow]
     amendments: list[AmendmentRow]
     labels: list[LabelRow]
+    models: list[ModelRow]
+    gaps: list[str]
+    """What this clone lacks, so that the rest may not be the whole story."""
 
     def tables(self) -> list[Table]:
         trials = [
@@ -64,28 +78,36 @@ class GateHistory(Strict):
                 link.date,
                 link.commit[:7],
                 "" if link.shift is None else f"{link.shift:+.3f}",
-                link.admitted or "it was never adopted",
+                link.admitted or _NEVER,
             ]
             for link in self.labels
         ]
+        models = [[m.model, m.date, m.commit[:7], m.admitted or _NEVER] for m in self.models]
         return [
             Table(title=title, columns=columns.split(", "), rows=rows, note="" if rows else "None.")
             for title, columns, rows in (
                 ("Trials", "Date, Trial, Verdict, Change, Calls, Spent", trials),
                 ("Amendments", "Date, Commit, What, Before, After, Direction", amended),
                 ("Judges in service", "Label, Since, Commit, Shift, In service because", labels),
+                ("Models in service", "Model, Since, Commit, In service because", models),
             )
+            if rows or "service" not in title
         ]
 
 
-def history(repository: Repository, gate: str, commit: str) -> GateHistory:
-    ledger = Ledger(repository).of(gate)
-    past = service.history(repository, gate, commit)
+def history(host: Host, gate: str, commit: str, *, sync: bool = False) -> GateHistory:
+    repository, branch = host.repository, Ledger(host.repository, sync=sync)
+    ledger = branch.of(gate)
+    past = service.history_at(host, Proposal(gate, commit, commit, sync), commit)
+    spells = service.spells(past, ledger)
+    lacks = {"ledger": not (branch.entries or sync), "full history": not past.whole}
     return GateHistory(
         gate=gate,
         trials=[*_trials(ledger)],
         amendments=[*_amendments(repository, [state for state in past.states if state.terms])],
-        labels=[*_labels(repository, service.spells(past, ledger), ledger)],
+        labels=[*_labels(repository, spells, ledger)],
+        models=[*_models(repository, spells)],
+        gaps=[f"This clone has no {what}." for what, is_lacking in lacks.items() if is_lacking],
     )
 
 
@@ -139,8 +161,24 @@ def _labels(
             commit=first.since,
             date=_date(repository, first.since),
             shift=shifts[-1] if shifts else None,
-            admitted=spell.admitted.reason.replace("`", "") if spell.admitted else None,
+            admitted=_admission(spell),
         )
+
+
+def _models(repository: Repository, spells: Sequence[Spell]) -> Iterator[ModelRow]:
+    identity = None
+    for spell in spells:
+        for state in spell.states:
+            if (model := state.lineup.model) and model.identity != identity:
+                identity, date = model.identity, _date(repository, state.since)
+                name = f"{model.source} ({identity[:7]})"
+                yield ModelRow(
+                    model=name, commit=state.since, date=date, admitted=_admission(spell)
+                )
+
+
+def _admission(spell: Spell) -> str | None:
+    return spell.admitted.reason.replace("`", "") if spell.admitted else None
 
 
 def _date(repository: Repository, commit: str) -> str:

@@ -173,7 +173,7 @@ def clear_for_release(report: GateReport, licences: Licences, gate: Snapshot) ->
                 "tone": "bad",
                 "headline": "Not cleared for release: the judges have no licence",
                 "reason": objection.reason,
-                "fix": f"If this clone lacks the ledger, run `git fetch origin`. {objection.fix}",
+                "fix": f"If this clone lacks the ledger, add `--fetch`. {objection.fix}",
             }
         )
     relied_on = [*allowed, *licences.retries(panel.judges)]

@@ -1,6 +1,6 @@
 """A trial's standing: what earlier trials on the same items mean for this one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from adoptgate import digests
@@ -31,7 +31,10 @@ class Precedents:
         base: Snapshot,
         now: Sequence[StoredItem],
         recorded: Measurements,
+        served: Collection[str],
     ) -> None:
+        """`served` has the identities of the lineups that have been in service."""
+        self._served = served
         self._ledger, self._trial, self._base = ledger, trial, base
         self._now, self._recorded = now, recorded
         self._incumbent = sides.side(trial.incumbent, trial.kind)
@@ -74,40 +77,46 @@ class Precedents:
 
     @cached_property
     def _binding(self) -> list[Entry]:
-        """The runs whose rules still bind: one for each set of terms missed since an adoption."""
+        """The runs whose rules still bind: one for each set of terms under which one missed."""
+        if exemptions.retry_of(self._base.criteria, self._trial.id):
+            return []
         adopted = {e.run for e in entries.verdicts(self._runs).values() if e.state == "adopt"}
+        first_misses = {e.trial: e for e in reversed(self._runs) if e.missed}.values()
+        disowned = {self._base.terms, *(e.terms for e in first_misses if self._lifted(e))}
         binding: dict[str, Entry] = {}
         for entry in self._runs:
-            binds = entry.missed and not self._lifted(entry) and entry.terms != self._base.terms
-            if entry.run in adopted:
+            binds = entry.missed and entry.terms not in disowned
+            if entry.run in adopted and self._settles_the_matter(entry):
                 binding.clear()
             elif binds and (entry.state == "reject" or entry.terms not in binding):
                 binding[entry.terms] = entry
         return list(binding.values())
 
+    def _settles_the_matter(self, adoption: Entry) -> bool:
+        """Anyone can have a swap adopted that changes nothing, or that is never merged."""
+        is_a_change = not adoption.candidate.is_like(adoption.incumbent)
+        return is_a_change and adoption.candidate.lineup in self._served
+
     def _rejection(self) -> Ruling | None:
         for entry in self._latest(self._attempts):
-            if entry.state != "reject" or self._lifted(entry):
-                continue
-            trial, dropped = code(entry.trial[:7]), self._overlaps[entry.sample].dropped
-            if self._same(entry, entry.candidate, self._candidate):
-                exact = (
-                    entry.candidate.identity == self._candidate.identity or entry.candidate.recorded
-                )
-                who = "This candidate" if exact else "A candidate that differs only trivially"
-                reason = f"{who} was rejected in trial {trial}, and that rejection stands."
-            elif (
-                dropped
-                and entry.candidate.models == self._candidate.models
-                and not self._fresh(entry)
-            ):
-                reason = (
-                    f"The same models were rejected in trial {trial}, and "
-                    f"{count(dropped, 'item')} left the sample since, so that rejection stands."
-                )
-            else:
-                continue
-            return Ruling(verdict="reject", reason=reason, fix=exemptions.way_forward(entry.trial))
+            if entry.missed and not self._lifted(entry) and (reason := self._what_stands(entry)):
+                fix = exemptions.way_forward(entry.trial)
+                headline = "Not adopted: an earlier rejection stands"
+                return Ruling(verdict="reject", reason=reason, fix=fix, headline=headline)
+        return None
+
+    def _what_stands(self, entry: Entry) -> str | None:
+        trial, then, now = code(entry.trial[:7]), entry.candidate, self._candidate
+        if entry.state == "reject" and self._same(entry, then, now):
+            exact = then.identity == now.identity or then.recorded
+            who = "This candidate" if exact else "A candidate that differs only trivially"
+            return f"{who} was rejected in trial {trial}, and that rejection stands."
+        changed = self._overlaps[entry.sample].changed
+        if changed and then.models == now.models and not self._fresh(entry):
+            return (
+                f"The same models missed a rule in trial {trial}, and an amendment has since "
+                f"edited or dropped {count(changed, 'item')} of its sample, so that result stands."
+            )
         return None
 
     def _fresh(self, entry: Entry) -> bool:
@@ -126,6 +135,7 @@ class Precedents:
             return None
         return Ruling(
             verdict="reject",
+            headline="Not adopted: no attempt is left on this sample",
             reason=f"{count(len(tried), 'candidate')} already had a turn on this sample, which is "
             f"all that `max_attempts` allows, so this one was not measured.",
             fix="Freeze a fresh sample that shares no item with this one, or merge "

@@ -138,7 +138,7 @@ class Recheck:
         ]
         exceptions = evidence.record.standing.exceptions
         return GateReport(
-            **dict(ruling),
+            **ruling.model_dump(exclude={"headline"}),
             headline=headline,
             tone=TONES[ruling.verdict],
             gate=self._gate.path,

@@ -5,11 +5,10 @@ from typing import Any
 
 from adoptgate import digests
 from adoptgate.errors import Incomplete, Invalid, Place
-from adoptgate.gate import amendments, exemptions, planning, reviewing, service
+from adoptgate.gate import amendments, exemptions, moving, planning, reviewing, service
 from adoptgate.gate.proposal import Outcome, Proposal
 from adoptgate.git.files import Committed
 from adoptgate.host import Host
-from adoptgate.ledger import entries
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import Entry, Side
 from adoptgate.report import folder
@@ -26,18 +25,18 @@ from adoptgate.verdicts import Verdict
 def register(host: Host, proposal: Proposal, head: Snapshot) -> Outcome:
     warnings, lineup = reviewing.review(host, head), resolve(head)
     past = service.history_at(host, proposal, proposal.base, head)
-    if past.states:  # the gate was here before, and inherits its ledger
+    if past.states:
         reviewing.check_ties(head, past.states[-1].snapshot)
-        ours = Ledger(host.repository, sync=proposal.sync).of(proposal.gate)
-        admitted = [spell for spell in service.spells(past, ours) if spell.admitted]
-        if not any(lineup.identity in spell.identities for spell in admitted):
-            fix = "Add the gate with the lineup that it last had, then propose the swap."
-            for entry in entries.verdicts(ours).values():
-                if entry.state == "reject" and entry.candidate.lineup == lineup.identity:
-                    reason = f"This lineup was rejected in trial {code(entry.trial[:7])}."
-                    headline = "Not adopted: an earlier rejection stands"
-                    return _outcome(proposal, "reject", headline, reason, fix=fix)
-            warnings.append(f"This lineup was never adopted, so `release` will fail. {fix}")
+    ledger = _ledger(host, proposal, is_needed=bool(past.states))
+    spells = service.spells(past, ledger.of(proposal.gate))
+    if not any(spell.admitted and lineup.identity in spell.identities for spell in spells):
+        moving.check_none_vanishes(head, Committed(host.repository, proposal.base), ledger.entries)
+        if stands := moving.rejection(head, lineup, ledger.entries):
+            headline = "Not adopted: an earlier rejection stands"
+            return _outcome(proposal, "reject", headline, stands.reason, fix=stands.fix)
+        if past.states:
+            never = "This lineup was never adopted, so `release` will fail."
+            warnings.append(f"{never} {moving.REGISTER_THE_OLD}")
     plan = planning.of_gate(host, proposal, head)
     outcome = _outcome(
         proposal,
@@ -62,18 +61,23 @@ def amend(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> Out
     reviewing.check_ties(head, base)
     relied_on = _check_moves(host, proposal, base, head)
     changes = amendments.between(base.criteria, _lock(base), head.criteria, head.lock)
+    changes = [amendments.with_row_counts(change, base, head) for change in changes]
     scripts = set(base.differs_in(head.files, base.rule_files))
     changes += [amendments.Amendment(path, "as it was", "edited", "changed") for path in scripts]
     if not changes:
         reason = "The lineup and the rules mean what they did, so nothing was called."
         return _outcome(proposal, "no-swap", "No swap", reason, warnings=warnings)
-    looser = sum(change.direction == "looser" for change in changes)
+    directions = [change.direction for change in changes]
+    words = {"looser": "looser", "stricter": "stricter", "changed": "to read with care"}
+    tally = ", ".join(
+        f"{directions.count(d)} {word}" for d, word in words.items() if d in directions
+    )
     columns = ["What", "Before", "After", "Direction"]
     plan = planning.of_gate(host, proposal, head)
     return _outcome(
         proposal,
         "no-swap",
-        f"Amendment: {count(len(changes), 'change')}, {looser or 'none'} looser",
+        f"Amendment: {count(len(changes), 'change')} ({tally})",
         "The lineup is unchanged, so nothing was called. These terms bind once this is merged, "
         "and lift no earlier rejection unless an exception says so.",
         title=head.criteria.title,
@@ -161,6 +165,16 @@ def _check_moves(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot)
 def _address(gate: Snapshot, name: str) -> tuple[str, str] | None:
     endpoint = gate.criteria.endpoints.get(name)
     return (endpoint.api, endpoint.url) if endpoint else None
+
+
+def _ledger(host: Host, proposal: Proposal, *, is_needed: bool) -> Ledger:
+    """A first registration goes on without a ledger that it cannot reach."""
+    try:
+        return Ledger(host.repository, sync=proposal.sync)
+    except Incomplete:
+        if is_needed:
+            raise
+        return Ledger(host.repository)
 
 
 def _lock(gate: Snapshot) -> Lock:

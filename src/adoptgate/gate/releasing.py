@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from adoptgate.errors import Incomplete, Problem
-from adoptgate.gate import licensing, service
+from adoptgate.gate import licensing, moving, service
 from adoptgate.gate.proposal import Proposal
 from adoptgate.gate.service import Spell
 from adoptgate.git.files import Committed
 from adoptgate.host import Host
 from adoptgate.ledger import entries
-from adoptgate.ledger.branch import BRANCH, Ledger
+from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import Entry
 from adoptgate.report import model
 from adoptgate.report.model import GateReport
@@ -29,12 +29,18 @@ def release(host: Host, gate: str, commit: str, *, sync: bool = False) -> GateRe
 def _release(host: Host, proposal: Proposal) -> GateReport:
     gate, commit = proposal.gate, proposal.head
     snapshot = Snapshot(Committed(host.repository, commit), gate)
-    resolve(snapshot)
+    lineup = resolve(snapshot)
+    snapshot.check_frozen()
     ledger = Ledger(host.repository, sync=proposal.sync)
     ours = ledger.of(gate)
     past = service.history_at(host, proposal, commit)
     spells = service.spells(past, ours)
-    if admitted := spells[-1].admitted:
+    admitted = spells[-1].admitted
+    is_only_registered = admitted and admitted.verdict == "no-swap"
+    elsewhere = [entry for entry in ledger.entries if entry.gate != gate]
+    if is_only_registered and (stands := moving.rejection(snapshot, lineup, elsewhere)):
+        return _refusal(snapshot, stands.reason, stands.fix)
+    if admitted:
         cleared = GateReport(
             verdict=admitted.verdict,
             headline="Cleared for release",
@@ -48,17 +54,22 @@ def _release(host: Host, proposal: Proposal) -> GateReport:
     if not past.whole:
         raise Incomplete(
             "This shallow clone hides how the lineup came into service.",
-            f"Run `git fetch --unshallow origin` and `git fetch origin {BRANCH}`, then try again.",
+            "Run it again with `--fetch`, which gets the history and the ledger.",
         )
+    since = code(spells[-1].states[0].since[:7])
+    reason = f"The lineup came into service in {since}, {_why_not(spells[-1], ours)}."
+    return _refusal(snapshot, reason, _remedy(spells, commit, ours))
+
+
+def _refusal(gate: Snapshot, reason: str, fix: str) -> GateReport:
     return GateReport(
         verdict="reject",
         headline="Not cleared for release: this lineup was never adopted",
         tone="bad",
-        reason=f"The lineup came into service in {code(spells[-1].states[0].since[:7])}, "
-        f"{_why_not(spells[-1], ours)}.",
-        fix=_remedy(spells, commit, has_ledger=bool(ours)),
-        title=snapshot.criteria.title,
-        gate=gate,
+        reason=reason,
+        fix=fix,
+        title=gate.criteria.title,
+        gate=gate.path,
     )
 
 
@@ -75,11 +86,21 @@ def _why_not(spell: Spell, ledger: Sequence[Entry]) -> str:
     return "and no trial adopted it"
 
 
-def _remedy(spells: Sequence[Spell], commit: str, *, has_ledger: bool) -> str:
-    last = next(spell for spell in reversed(spells) if spell.admitted).states[-1].until[:12]
-    fetch = "" if has_ledger else "If this clone lacks the ledger, run `git fetch origin` first. "
+def _remedy(spells: Sequence[Spell], commit: str, ledger: Sequence[Entry]) -> str:
+    last = next(spell for spell in reversed(spells) if spell.admitted)
+    base = last.states[-1].until[:12]
+    was_tried = any(
+        entry.incumbent.lineup in last.identities
+        and entry.candidate.lineup in spells[-1].identities
+        for entry in entries.verdicts(ledger).values()
+        if entry.state == "reject"
+    )
+    restore = f"a pull request that puts the lineup back as it was at {code(base)}, which is waived"
+    if was_tried:
+        return f"Open {restore}."
+    fetch = "" if ledger else "This clone has no ledger, so first run this again with `--fetch`. "
     return (
         f"{fetch}Try it against the last adopted lineup with "
-        f"`adoptgate run --base {last} --head {commit[:12]} --push`. Or open a pull request that "
-        f"puts the lineup back as it was at {code(last)}, which is waived, and swap again."
+        f"`adoptgate run --base {base} --head {commit[:12]} --push`. Or open {restore}, and swap "
+        "again."
     )

@@ -20,7 +20,7 @@ def report(evidence: Evidence, decision: Decision, files: Mapping[str, bytes]) -
     licences = citing.held_after(evidence, ruling.verdict)
     return GateReport(
         verdict=ruling.verdict,
-        headline=_headline(decision, imposed=not explained),
+        headline=ruling.headline or _headline(decision),
         tone=TONES[ruling.verdict],
         reason=ruling.reason,
         reason_is_in_table=explained,
@@ -55,14 +55,12 @@ def report(evidence: Evidence, decision: Decision, files: Mapping[str, bytes]) -
     )
 
 
-def _headline(decision: Decision, *, imposed: bool) -> str:
+def _headline(decision: Decision) -> str:
     statuses = [result.status for result in decision.rules if result.binding]
     rules = count(len(statuses), "rule")
     match decision.ruling.verdict:
         case "adopt":
             return f"Adopted: {len(statuses)} of {rules} met"
-        case "reject" if imposed:
-            return "Not adopted: an earlier rejection stands"
         case "reject":
             early = ", and the trial stopped early" if decision.stop else ""
             return f"Not adopted: {statuses.count('fail')} of {rules} missed{early}"
@@ -82,10 +80,11 @@ def _coverage(evidence: Evidence, decision: Decision) -> Iterator[str]:
             m.series for m in evidence.measurements if not (m.repeat or citing.is_aside(m))
         )
         unasked = total - min(begun.values())
+        saved = f"Stopping saved the calls for {count(unasked, 'item')} ({unasked / total:.0%}). "
         yield (
             f"Stopped after {after:,} of {total:,} items. A swap that would pass on the whole "
             f"sample is stopped at most {section.stop_early.risk * 100:g}% of the time. "
-            f"Stopping saved the calls for {count(unasked, 'item')} ({unasked / total:.0%}). "
+            f"{saved if unasked else ''}"
             f"Every figure here is from those {after:,} items only."
         )
     elif 0 < decision.scored < total:
@@ -140,6 +139,6 @@ def _provenance(evidence: Evidence) -> dict[str, str]:
         "Sample": trial.sample and f"SHA-256 {code(trial.sample[:16])}",
         "Identities": f"{code(old and old.identity)} → {code(new and new.identity)}",
         "Tool": f"adoptgate {run.tool}",
-        "To verify": f"`git fetch origin`, then `adoptgate verify {trial.id[:7]}`",
+        "To verify": f"`adoptgate verify {trial.id[:7]}`, in a full clone",
     }
     return {name: fact for name, fact in facts.items() if fact}

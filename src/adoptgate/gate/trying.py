@@ -6,7 +6,7 @@ from pydantic import JsonValue
 
 from adoptgate import __version__
 from adoptgate.errors import Incomplete, Invalid, Problem
-from adoptgate.gate import admission, exemptions, licensing, service
+from adoptgate.gate import admission, deciding, exemptions, licensing, service
 from adoptgate.gate.early import Lookout
 from adoptgate.gate.precedents import Precedents
 from adoptgate.gate.proposal import Outcome, Swap
@@ -94,7 +94,7 @@ class Trying:
         """What there is to do. It calls nothing and writes nothing."""
         trial, ours = self._trial, self._ledger.of(self._trial.gate)
         if waiver := admission.waiver(self._swap, trial, self._spells, ours):
-            return Settled(self._evidence(waiver))
+            return Settled(self._evidence(waiver, run=self._run.model_copy(update={"notes": []})))
         work, standing = self._prepare()
         source = entries.verdicts(ours).get(trial.id)
         if source and source.state == "adopt":
@@ -140,7 +140,9 @@ class Trying:
 
     def _standing(self, work: Work) -> Standing:
         base, recorded = self._swap.base, work.recorded_table
-        standing = Precedents(self._ledger, self._trial, base, work.items, recorded).standing()
+        served = {identity for spell in self._spells for identity in spell.identities}
+        precedents = Precedents(self._ledger, self._trial, base, work.items, recorded, served)
+        standing = precedents.standing()
         return standing.model_copy(update={"exceptions": [*standing.exceptions, *work.exceptions]})
 
     def _may_go_on(self, source: Entry, work: Work) -> bool:
@@ -201,9 +203,12 @@ class Trying:
 
         halt = work.measure(table, self._lab, save, lookout.horizon if lookout else None)
         stopped = bool(lookout and lookout.stop)
-        if work.study and not (halt or stopped):
+        has_more = bool(work.study or work.optional_jobs) and not (halt or stopped)
+        # Nothing more is paid for on a trial that cannot end in a verdict.
+        has_more = has_more and deciding.is_scored_enough(replace(evidence, items=work.items))
+        if work.study and has_more:
             halt = self._lab.measure(work.study.order, work.study.jobs, table, save=save)
-        notes = [] if halt or stopped else self._measure_optional(work, table)
+        notes = self._measure_optional(work, table) if has_more and not halt else []
         ended = {"stopped_early": stopped, "halt": halt and self._halt(halt)}
         run = run.model_copy(update={**ended, "notes": [*run.notes, *notes]})
 

@@ -35,7 +35,10 @@ def verify_folder(path: Path, repository: Repository | None) -> Verification:
             f"{code(path)} holds no trial: it has no {code(stored.RECORD)}.",
             "Name the `--out` folder of a run that tried a swap, or a trial's id.",
         )
-    return _verify(lambda name: (path / name).read_bytes(), repository)
+    result = _verify(lambda name: (path / name).read_bytes(), repository)
+    if views := [name for name in (folder.HTML, folder.JUNIT) if (path / name).exists()]:
+        result.notes.append(f"Trust {code(folder.MARKDOWN)}: no check covers {codes(views)}.")
+    return result
 
 
 def verify_trial(prefix: str, repository: Repository) -> Verification:

@@ -21,7 +21,8 @@ KEYS = "items.keys"
 class Overlap:
     ids: dict[str, str]
     """Today's id for each of the earlier sample's items that is still there."""
-    dropped: int
+    changed: int
+    """How many of its items are gone, or are no longer as they were."""
 
 
 def keys(stored: Sequence[StoredItem]) -> bytes:
@@ -47,7 +48,8 @@ def by_sample(
     for entry in likely:
         then = items.parse(ledger.read(entry, evidence.ITEMS))
         if ids := items.shared(then, now):
-            found[entry.sample] = Overlap(ids, len(then) - len(ids))
+            changed = {item.digest for item in then} - {item.digest for item in now}
+            found[entry.sample] = Overlap(ids, len(changed))
     return found
 
 

@@ -72,8 +72,9 @@ class Lab:
                 line = f"{json.dumps(callee.use)}: {{input: 1, output: 5}}"
                 raise Invalid(
                     f"{code(callee.use)} has no known price, so no budget could hold it.",
-                    f"Register its USD per million tokens under `prices`, like {code(line)}. "
-                    "Write 0 if it is free.",
+                    "Check its name. If that is right, register its USD per million tokens under "
+                    f"`prices`, like {code(line)}, before any swap and apart from it. Write 0 if "
+                    "it is free.",
                 )
             if tariff.costs_money and criteria.budget_usd is None:
                 raise Invalid(

@@ -57,13 +57,19 @@ class Snapshot:
         path = lock_path(self.path)
         if (content := read_within(self.files, path, limits.DOCUMENT_BYTES)) is None:
             raise Invalid(
-                "The gate has no lock.", "Run `adoptgate freeze` and commit the lock.", Place(path)
+                "The gate has no lock.",
+                "Run `adoptgate freeze`, and merge the lock before any swap.",
+                Place(path),
             )
         return documents.parse(path, content)
 
     @cached_property
     def lock(self) -> Lock:
         return validate(Lock, self.lock_document)
+
+    def check_frozen(self) -> None:
+        """Raises `Invalid` if there is no lock that can be read."""
+        _ = self.lock
 
     @cached_property
     def terms(self) -> str:

@@ -30,6 +30,8 @@ class Exemption(Strict):
 
     @model_validator(mode="after")
     def _names_its_subject(self) -> Self:
+        if not self.reason.strip(" .…"):
+            raise ValueError("The `reason` is still a placeholder. Say why, for the auditors.")
         if self.allow == "retry" and not self.trial:
             raise ValueError("`allow: retry` lifts one rejection. Add `trial` with its id.")
         if self.allow == "unmeasured" and not (self.trial or self.candidate):
@@ -62,6 +64,13 @@ class Criteria(Strict):
     """How the judges are measured against people."""
     exceptions: list[Exemption] = []
     """The one way round a safeguard. An entry counts once it is merged."""
+
+    @field_validator(*KINDS, "calibration", mode="before")
+    @classmethod
+    def _not_left_empty(cls, written: object) -> object:
+        if written is None:
+            raise ValueError("This section is empty. Indent its keys under it, or remove it.")
+        return written
 
     @field_validator("endpoints", mode="before")
     @classmethod

@@ -3,7 +3,8 @@
 import json
 import posixpath
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import jinja2
@@ -30,6 +31,7 @@ class Choices:
     key_env: str | None = None
     price: tuple[float, float] | None = None
     sample: Sample | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
     practice: bool = False
 
 

@@ -45,7 +45,7 @@ def write(host: Host, choices: Choices) -> list[str]:
     except Invalid as problem:
         raise Invalid(
             f"Nothing was written, since such a gate could not run. {problem.reason}",
-            f"{problem.fix} See `adoptgate init --help` for the flags, such as `--price`.",
+            f"{problem.fix} Here, `--column` maps a column and `--price` gives a price.",
         ) from problem
     new |= {
         path: text
@@ -62,7 +62,7 @@ def write(host: Host, choices: Choices) -> list[str]:
     return list(new)
 
 
-def sample_at(host: Host, path: str) -> Sample:
+def sample_at(host: Host, path: str, columns: Mapping[str, str]) -> Sample:
     if (content := WorkTree(host.repository.root).read(path)) is None:
         raise Invalid(f"{code(path)} was not found.", "Give the path of a file in the repository.")
-    return read_sample(path, content, {})
+    return read_sample(path, content, columns)

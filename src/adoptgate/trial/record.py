@@ -78,6 +78,8 @@ class Ruling(Strict):
     verdict: Verdict
     reason: str
     fix: str = ""
+    headline: str | None = None
+    """Where the verdict's usual one would mislead."""
 
 
 class Run(Strict):

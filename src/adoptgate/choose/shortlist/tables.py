@@ -38,6 +38,8 @@ def results(registered: Sequence[Rule], candidates: Sequence[Candidate]) -> Tabl
         outcome = _OUTCOMES.get(candidate.verdict, candidate.verdict)
         if any(result.inherited_from and result.status == "fail" for result in candidate.rules):
             outcome += " by an earlier rule"
+        if sizes := [r.estimated_from for r in candidate.rules if r.estimated_from]:
+            outcome += f", from {max(sizes):,} items"
         rows.append([candidate.file, outcome, *(cells or [""] * len(registered))])
     columns = ["Candidate", "Outcome", *map(_heading, registered)]
     undecided = any(cell.endswith(_MARKS["undecided"]) for row in rows for cell in row)

@@ -16,7 +16,8 @@ from adoptgate.cli import options
     show_default=True,
     help="How to print it.",
 )
-def command(head: str, criteria: Path | None, form: str) -> None:
+@options.fetch
+def command(head: str, criteria: Path | None, form: str, fetch: bool) -> None:
     """List every trial and amendment, and the chain of judge labels.
 
     \b
@@ -28,7 +29,7 @@ def command(head: str, criteria: Path | None, form: str) -> None:
 
     with options.host() as host:
         gate = options.gate_path(host, criteria)
-        found = history(host.repository, gate, host.repository.commit(head))
+        found = history(host, gate, host.repository.commit(head), sync=fetch)
     if form == "json":
         blocks = [found.model_dump_json(indent=2)]
     elif form == "markdown":
@@ -37,4 +38,6 @@ def command(head: str, criteria: Path | None, form: str) -> None:
         ]
     else:
         blocks = [terminal.grid(table, len(table.rows)) for table in found.tables()]
+    if found.gaps and form != "json":
+        blocks.append(" ".join([*found.gaps, "`--fetch` gets what `origin` has."]))
     click.echo("\n\n".join(blocks))

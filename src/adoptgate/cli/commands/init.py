@@ -4,7 +4,7 @@ from typing import Literal
 
 import click
 
-from adoptgate.cli import options
+from adoptgate.cli import options, pairs
 from adoptgate.host import Host
 from adoptgate.text import log_safe
 
@@ -27,6 +27,7 @@ MONEY = click.FloatRange(min=0, max=1e9)
     "--budget", type=MONEY, metavar="USD", help=f"For one trial.  [default: {DEFAULT_BUDGET:g}]"
 )
 @click.option("--practice", is_flag=True, help="A gate on simulated scores, which needs no key.")
+@pairs.columns
 @options.criteria
 def command(
     kind: Literal["judge", "model"] | None,
@@ -37,6 +38,7 @@ def command(
     sample: str | None,
     budget: float | None,
     practice: bool,
+    columns: dict[str, str],
     criteria: Path | None,
 ) -> None:
     """Write a new gate: criteria, lineup and workflow.
@@ -80,10 +82,11 @@ def command(
             url=url,
             key_env=key_env,
             price=price,
-            sample=writing.sample_at(host, options.gate_path(host, Path(sample)))
+            sample=writing.sample_at(host, options.gate_path(host, Path(sample)), columns)
             if sample
             else None,
             practice=practice,
+            columns=columns if sample else {},
         )
         for path in writing.write(host, choices):
             click.echo(f"Wrote {log_safe(path)}")

@@ -10,7 +10,7 @@ from adoptgate.verdicts import EXIT_CODES
 @options.head
 @options.criteria
 @options.out
-@click.option("--fetch", is_flag=True, help="First fetch the ledger and any missing history.")
+@options.fetch
 def command(head: str, criteria: Path | None, out: Path | None, fetch: bool) -> None:
     """Check that the lineup at a commit may be released.
 

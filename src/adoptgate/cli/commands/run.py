@@ -33,7 +33,10 @@ def command(base: str, head: str, criteria: Path | None, out: Path | None, push:
         with options.host() as host:
             gate, commit = options.gate_path(host, criteria), host.repository.commit
             options.mention_uncommitted(host, gate, head)
-            outcome = flow.run(host, Proposal(gate, commit(base), commit(head), sync=push))
+            proposal = Proposal(gate, commit(base), commit(head), sync=push)
+            if proposal.base == proposal.head:
+                click.echo("Note: the base and the head are the same commit.", err=True)
+            outcome = flow.run(host, proposal)
     except Problem as problem:
         outcome = Outcome(model.of_problem(problem, str(criteria or options.DEFAULT_CRITERIA)))
     options.show(outcome.report, out, outcome.evidence)
