@@ -21,6 +21,7 @@ def clean_environment():
             if name.startswith(("GITHUB_", "INPUT_")) or name.upper().endswith(("_KEY", "_PROXY")):
                 patch.delenv(name)
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("COLUMNS", "80")
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "Test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")

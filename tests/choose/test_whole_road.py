@@ -62,15 +62,15 @@ def test_the_whole_road(project, server):
     assert len(screened) == len(asked("old")) == 30
 
     # From here on, only what the report says to do.
-    edit, freeze, copy, confirm = report["tables"][-1]["rows"]
+    edit, _, freeze, _, copy, _, confirm = report["tables"][-1]["rows"]
     with project.editing(CRITERIA) as criteria:
         criteria["model_swap"]["sample"]["path"] = edit[1].split()[-1]
-    run(freeze[2].removeprefix("adoptgate"))
+    run(freeze[1].removeprefix("adoptgate"))
     project.commit("Confirm on unseen cases")
     project.branch()
-    shutil.copy(*(project.root / path for path in shlex.split(copy[2])[1:]))
+    shutil.copy(*(project.root / path for path in shlex.split(copy[1])[1:]))
     project.commit("Swap to the winner")
-    confirmed = run(confirm[2].removeprefix("adoptgate"), out=True)
+    confirmed = run(confirm[1].removeprefix("adoptgate"), out=True)
     unseen = asked("small")[30:]
     assert confirmed.verdict == "adopt" and "one of 3" not in json.dumps(confirmed.report)
     assert len(unseen) == 30 and set(unseen).isdisjoint(screened)

@@ -63,8 +63,12 @@ def trials(candidates: Sequence[Candidate]) -> Table:
 
 
 def steps_table(steps: Sequence[Step]) -> Iterator[Table]:
-    if rows := [[str(number), *step] for number, step in enumerate(steps, 1)]:
-        yield table("Confirm the winner", ["Step", "Do", "Command"], rows, folded=False)
+    """A command has a row to itself, so that a narrow terminal does not break it."""
+    rows = []
+    for number, (what, command) in enumerate(steps, 1):
+        rows += [[str(number), what + ":" * bool(command)], *([["", command]] if command else [])]
+    if rows:
+        yield table("Confirm the winner", ["Step", "Do"], rows, folded=False)
 
 
 def charts(registered: Sequence[Rule], candidates: Sequence[Candidate]) -> Iterator[Bars]:
