@@ -68,7 +68,8 @@ def judge_swap(server, size):
 
 def calibration(server, size):
     gate = workload.judge_gate(server, workload.answers(SMALL))
-    gate.add_labels(workload.answers(size, first=labelled_gates.FIRST))
+    items = workload.answers(size, first=labelled_gates.FIRST)
+    gate.add_labels([item | {"id": f"a{n}"} for n, item in enumerate(items)])
     yield "`calibrate`", gate, ("calibrate", *OUT)
     yield "`monitor`", gate, ("monitor", *OUT)
 
