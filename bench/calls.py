@@ -1,5 +1,7 @@
 """The same calls through each tool, side by side."""
 
+from statistics import median
+
 from bench import timing, tools, workload
 from bench.server import QuickServer
 from bench.timing import against
@@ -11,14 +13,17 @@ LATENCY = 0.2
 def race(server, size, concurrency, peer_runs=RUNS):
     """Each tool's median. They take turns, so that a change in the machine's load hits all."""
     items, timings = workload.answers(size), {name: [] for name in tools.TOOLS}
+    serving = []
     for turn in range(RUNS):
         for name in tools.TOOLS if turn < peer_runs else ["adoptgate"]:
             run = tools.TOOLS[name](server, items, concurrency)
             timings[name].append(tools.checked(run, server, size))
+            if name == "adoptgate":
+                serving.append(server.cpu_seconds)
             assert server.most_at_once <= concurrency, f"{name} made too many calls at once."
     ours, *peers = map(timing.middle, timings.values())
     lead = min(peer.seconds for peer in peers) / ours.seconds
-    return ours, lead, [ours, *peers, f"{lead:.1f}"]
+    return ours, lead, [ours, *peers, f"{lead:.1f}", f"{median(serving):.1f} s"]
 
 
 def main():
@@ -30,7 +35,6 @@ def main():
     ours, lead, cells = race(instant, 9600, 64, peer_runs=1)
     target = against("4 times, under 150 MB", lead >= 4 and ours.megabytes < 150)
     rows.append(["19,200 calls, no latency, 64 at once", *cells, *target])
-    serving = instant.cpu_seconds
 
     ours, _, cells = race(slow, 960, 64, peer_runs=1)
     target = against("6.9 s (ideal 6.0)", ours.seconds <= 6.9)
@@ -40,8 +44,7 @@ def main():
     target = against("2.6 s (ideal 1.6)", ours.seconds <= 2.6)
     rows.append(["1,920 calls of 200 ms, 256 at once", *cells, *target])
 
-    timing.show("Calls", ["Job", *tools.TOOLS, "Times as fast"], rows)
-    print(f"The server took {serving:.1f} s of CPU time to answer and count 19,200 calls.\n")
+    timing.show("Calls", ["Job", *tools.TOOLS, "Times as fast", "Server CPU"], rows)
 
 
 if __name__ == "__main__":

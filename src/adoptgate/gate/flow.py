@@ -52,14 +52,16 @@ def classify(host: Host, proposal: Proposal) -> Outcome | Swap:
 
         return registering.repair(host, proposal, merged, broken)
 
-    from adoptgate.gate import registering
-
     if merged.version(gate) is None:
+        from adoptgate.gate import registering
+
         return registering.remove(host, proposal, base)
     head = Snapshot(merged, gate, sharing=base)
     amended = base.differs_in(merged, base.registered_paths)
     candidate = resolve(head, base)
     if not swapped_parts(incumbent, candidate, amended=bool(amended)):
+        from adoptgate.gate import registering
+
         return registering.amend(host, proposal, base, head)
     if amended:
         raise Invalid(
