@@ -6,7 +6,7 @@ from bench.timing import against
 from tests.support.github import GitHub
 from tests.support.jobs import Forge
 
-RUNS = 7
+RUNS = 5
 
 
 def without_a_swap(server, github):
@@ -21,23 +21,22 @@ def without_a_swap(server, github):
         "`no-swap`, by `action`": lambda: timing.adoptgate(workload.job(forge), "action"),
     }
     took = timing.in_turns(runs, RUNS)
-    peer, theirs = min(((name, took.pop(name)) for name in [*runs][:2]), key=lambda pair: pair[1])
-    return [row(name, ours, f"{peer}, 10 items", theirs, 4) for name, ours in took.items()]
+    peers = {name: took.pop(name) for name in ("promptfoo", "DeepEval")}
+    peer = min(peers, key=lambda name: peers[name].seconds)
+    return [row(name, ours, f"{peer}, 10 items", peers[peer], 4) for name, ours in took.items()]
 
 
 def replayed(server):
     items = workload.answers(960)
-    ours, theirs = (
-        tools.adoptgate(server, items, 64),
-        tools.promptfoo(server, items, 64, cached=True),
-    )
+    ours = tools.adoptgate(server, items, 64)
+    theirs = tools.promptfoo(server, items, 64, cached=True)
     for run in (ours, theirs):
         tools.checked(run, server, len(items))
     again = {
         "ours": lambda: tools.checked(ours, server, 0),
         "theirs": lambda: tools.checked(theirs, server, 0),
     }
-    took = timing.in_turns(again, 5)
+    took = timing.in_turns(again, RUNS)
     return row("A replay, 960 items", took["ours"], "promptfoo, cached", took["theirs"], 3)
 
 
