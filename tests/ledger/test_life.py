@@ -538,3 +538,22 @@ def test_a_half_written_amendment_is_refused(gate, server, change, cause):
         criteria |= change
     result = gate.cli("freeze")
     assert (result.code, cause in result.output) == (2, True)
+
+
+def test_a_judge_whose_endpoint_moved_while_out_of_service_is_measured_again(gate, server):
+    def endpoints(lab):
+        return {
+            name: {"api": "openai-chat", "url": at.url}
+            for name, at in [("lab", lab), ("next", server)]
+        }
+
+    prices = {use: {"input": 0, "output": 0} for use in ("lab/old", "next/new")}
+    gate.set_up(server, endpoints=endpoints(server), prices=prices)
+    adopt(gate, use="next/new")
+    with ModelServer() as elsewhere:
+        elsewhere.models["old"] = crossing(9)
+        gate.amend(endpoints=endpoints(elsewhere))
+        gate.propose("old", label="v1")
+        assert (gate.run().verdict, elsewhere.calls(), server.calls("new")) == ("reject", 40, 40)
+    gate.merge()
+    assert gate.cli("release").code == 1

@@ -9,6 +9,7 @@ from adoptgate.gate.proposal import Swap
 from adoptgate.gate.service import Spell
 from adoptgate.ledger import entries, sides
 from adoptgate.ledger.entries import Entry
+from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Kind
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code
@@ -60,9 +61,22 @@ def _restore(swap: Swap, spells: Sequence[Spell]) -> Standing | None:
     earlier = [spell for spell in spells[:-1] if spell.admitted]
     if not earlier or swap.candidate.identity not in earlier[-1].identities:
         return None
-    until = code(earlier[-1].states[-1].until[:7])
+    then = earlier[-1].states[-1]
+    if _has_moved(swap, then.snapshot):
+        return None
+    until = code(then.until[:7])
     reason = f"This restores the lineup that was last in service, at {until}. It was not measured."
     return Standing(ruling=Ruling(verdict="waived", reason=reason))
+
+
+def _has_moved(swap: Swap, then: Snapshot) -> bool:
+    """An endpoint moves freely while it is out of service, and may then serve another model."""
+    old, new = (
+        {member.callee.endpoint for member in side.members if member.callee}
+        for side in (swap.incumbent, swap.candidate)
+    )
+    was, now = then.criteria.endpoints, swap.base.criteria.endpoints
+    return any(name in was and was[name].url != now[name].url for name in new - old)
 
 
 def _exempted(swap: Swap, trial: Trial, ledger: Sequence[Entry]) -> Standing | None:

@@ -100,6 +100,7 @@ def spells(past: History, ledger: Sequence[Entry]) -> list[Spell]:
     greens = [*_greens(ledger)]
     registration = [entry for entry in ledger if entry.kind == "registration"][-1:]
     admitted: set[str] = set()
+    last: Spell | None = None
     for spell in found:
         if (spell is found[0] and past.whole) or any(
             entry.candidate.lineup in spell.identities for entry in registration
@@ -118,9 +119,24 @@ def spells(past: History, ledger: Sequence[Entry]) -> list[Spell]:
                 spell.admitted = _admission(entry)
         if not spell.admitted and spell.identities & admitted:
             spell.admitted = Ruling(verdict="waived", reason="it was in service before")
+        if last and spell.admitted and _was_turned_away(spell, last, ledger):
+            spell.admitted = None
         if spell.admitted:
-            admitted |= spell.identities
+            admitted, last = admitted | spell.identities, spell
     return found
+
+
+def _was_turned_away(spell: Spell, before: Spell, ledger: Sequence[Entry]) -> bool:
+    """Having served once does not outweigh a rejection of this very swap."""
+    swaps = [
+        entry
+        for entry in ledger
+        if entry.incumbent.lineup in before.identities
+        and entry.candidate.lineup in spell.identities
+    ]
+    standing = entries.verdicts(swaps)
+    words = [e.state for e in swaps if e.state == "waived" or standing.get(e.trial) is e]
+    return words[-1:] == ["reject"]
 
 
 def _admission(entry: Entry) -> Ruling:

@@ -111,7 +111,8 @@ class Trying:
 
     def _pending(self, work: Work, standing: Standing, source: Entry | None) -> Pending:
         table = Measurements(work.recorded)
-        table.extend(reuse.for_trial(self._ledger, self._trial, work.reusable, work.items))
+        urls = self._run.urls
+        table.extend(reuse.for_trial(self._ledger, self._trial, work.reusable, work.items, urls))
         table.extend(work.baseline)
         known = {"rates": self._reprice(work, table), "replays": source and source.run}
         evidence = self._evidence(standing, work, table, self._run.model_copy(update=known))
@@ -152,9 +153,7 @@ class Trying:
         return bool(lifted) and source.stopped_early and source.terms != self._run.terms
 
     def _check_unmoved(self, source: Entry) -> None:
-        then = Record.model_validate_json(self._ledger.read(source, stored.RECORD))
-        urls = self._run.urls
-        moved = [name for name, url in then.run.urls.items() if urls.get(name, url) != url]
+        moved = reuse.moved_since(self._ledger, source, self._run.urls)
         if moved and not self._criteria.allowed("moved"):
             raise Invalid(
                 f"The endpoint {code(moved[0])} has moved since this candidate was measured.",

@@ -1,7 +1,7 @@
 """Measurements that the ledger already holds, so that nothing is paid for twice."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from adoptgate import measurements
@@ -10,7 +10,7 @@ from adoptgate.ledger.entries import SUPERSEDED, Entry
 from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.trial import evidence, items
 from adoptgate.trial.items import StoredItem
-from adoptgate.trial.record import Trial
+from adoptgate.trial.record import Record, Trial
 
 
 def tally(table: Measurements) -> dict[str, int]:
@@ -24,27 +24,48 @@ def of_run(ledger: Ledger, entry: Entry) -> list[Measurement]:
 
 
 def for_trial(
-    ledger: Ledger, trial: Trial, wanted: Collection[Series], now: Sequence[StoredItem]
+    ledger: Ledger,
+    trial: Trial,
+    wanted: Collection[Series],
+    now: Sequence[StoredItem],
+    urls: Mapping[str, str],
 ) -> Iterator[Measurement]:
     """This trial's unfinished runs first, then other trials' results on the same items."""
     runs = [entry for entry in ledger.of(trial.gate) if entry.state != SUPERSEDED]
     own = [entry for entry in runs if entry.trial == trial.id]
     others = _fullest(runs, trial, {f"{s.instrument}/{s.subject}" for s in wanted}, len(now))
-    ledger.prefetch(
-        (e, name) for e in own + others for name in (evidence.MEASUREMENTS, evidence.ITEMS)
-    )
+    names = (evidence.RECORD, evidence.MEASUREMENTS, evidence.ITEMS)
+    ledger.prefetch((entry, name) for entry in own + others for name in names)
     for entry in own:
-        yield from (m for m in of_run(ledger, entry) if m.origin != "recorded")
+        held = _from_the_same_servers(ledger, entry, trial, urls)
+        yield from (measurement for measurement in held if measurement.origin != "recorded")
     present = {item.digest for item in now}
     for entry in others:
-        then = (
-            now if entry.sample == trial.sample else items.parse(ledger.read(entry, evidence.ITEMS))
-        )
+        is_same = entry.sample == trial.sample
+        then = now if is_same else items.parse(ledger.read(entry, evidence.ITEMS))
         unchanged = {item.id for item in then if item.digest in present}
-        for measurement in of_run(ledger, entry) if unchanged else ():
+        for measurement in _from_the_same_servers(ledger, entry, trial, urls) if unchanged else ():
             usable = measurement.series in wanted and measurement.id in unchanged
             if usable and _worth_keeping(measurement):
                 yield replace(measurement, licence=None)
+
+
+def moved_since(ledger: Ledger, entry: Entry, urls: Mapping[str, str]) -> list[str]:
+    """The endpoints whose address today is not the one that this run called."""
+    then = Record.model_validate_json(ledger.read(entry, evidence.RECORD)).run.urls
+    return [name for name, url in then.items() if urls.get(name, url) != url]
+
+
+def _from_the_same_servers(
+    ledger: Ledger, entry: Entry, trial: Trial, urls: Mapping[str, str]
+) -> list[Measurement]:
+    """An endpoint in service moves only by exception. Any other may now be another model."""
+    in_service = trial.incumbent.members
+    vouched_for = {member.callee.endpoint for member in in_service if member.callee}
+    if vouched_for.issuperset(moved_since(ledger, entry, urls)):
+        return of_run(ledger, entry)
+    identities = {member.identity for member in in_service}
+    return [m for m in of_run(ledger, entry) if (m.subject or m.instrument) in identities]
 
 
 def _fullest(runs: Sequence[Entry], trial: Trial, wanted: set[str], size: int) -> list[Entry]:
