@@ -152,18 +152,15 @@ def test_a_senseless_retry_after_is_ignored(desk, api, waits, written):
 
 
 def test_concurrency_backs_off_under_429s_and_recovers(desk, api):
-    together = threading.Barrier(8, timeout=0.05)
+    together = threading.Barrier(8, timeout=60)
 
     def behave(asked):
         if asked.item < 100 and api.at_once > 3:
             return error(429, headers={"retry-after-ms": "20"})
         time.sleep(0.01)
-        if asked.item > 200 and not all_met.is_set():
-            try:
-                together.wait()
-                all_met.set()
-            except threading.BrokenBarrierError:
-                together.reset()
+        if 250 <= asked.item < 258:  # none of these is answered until all eight are in flight
+            together.wait()
+            all_met.set()
         return graded(asked)
 
     api.behave, all_met, desk.endpoint["concurrency"] = behave, threading.Event(), 8
