@@ -155,7 +155,7 @@ def test_concurrency_backs_off_under_429s_and_recovers(desk, api):
     together = threading.Barrier(8, timeout=60)
 
     def behave(asked):
-        if asked.item < 100 and api.at_once > 3:
+        if len(api.billed) < 100 and api.at_once > 3:
             return error(429, headers={"retry-after-ms": "20"})
         time.sleep(0.01)
         if 250 <= asked.item < 258:  # none of these is answered until all eight are in flight
