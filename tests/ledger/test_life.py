@@ -270,6 +270,31 @@ def test_an_adoption_does_not_follow_its_endpoint_to_another_server(gate, server
     assert gate.run().verdict == "invalid"
 
 
+def test_only_its_own_unspent_exception_lets_an_adoption_follow_its_endpoint(gate, server):
+    def at(url):
+        return {
+            "lab": {"api": "openai-chat", "url": server.url},
+            "trial": {"api": "openai-chat", "url": url},
+        }
+
+    def propose_after(**amendment):
+        gate.amend(**amendment)
+        gate.propose(use="trial/new")
+        return gate.run()
+
+    prices = {use: {"input": 0, "output": 0} for use in ("lab/old", "trial/new")}
+    gate.set_up(server, endpoints=at(server.url), prices=prices)
+    gate.propose(use="trial/new")
+    assert gate.run().verdict == "adopt"
+    gate.amend(endpoints=at(f"{server.url}/second"))
+    assert propose_after(exceptions=[allow("moved", endpoint="lab")]).verdict == "invalid"
+    followed = propose_after(exceptions=[allow("moved", endpoint="trial")])
+    assert followed.verdict == "adopt" and "allow: moved" in followed.read("report.md")
+    assert "allow: moved" in gate.run().read("report.md")
+    gate.amend(endpoints=at(f"{server.url}/third"))
+    assert propose_after(endpoints=at(f"{server.url}/fourth")).verdict == "invalid"
+
+
 def test_removal_needs_an_exception_and_a_gate_added_again_inherits_its_ledger(gate, server):
     def remove():
         gate.branch()

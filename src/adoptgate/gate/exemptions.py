@@ -1,6 +1,6 @@
 """Registered exceptions: which one applies, how it is shown, and how to write one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from adoptgate import digests
 from adoptgate.ledger.entries import Entry
@@ -49,6 +49,17 @@ def unmeasured(trial: Trial) -> str:
 
 def retry_of(criteria: Criteria, trial: str) -> Exemption | None:
     return next((e for e in criteria.allowed("retry") if trial.startswith(e.trial or "-")), None)
+
+
+def for_move(
+    criteria: Criteria, name: str, past: Sequence[Criteria], addresses: Collection[tuple[str, str]]
+) -> Exemption | None:
+    """The `allow: moved` for an endpoint. One that saw it at any other API and URL is spent."""
+    for entry in criteria.allowed("moved"):
+        seen = filter(None, (then.endpoints.get(name) for then in past if entry in then.exceptions))
+        if entry.endpoint in (None, name) and all((at.api, at.url) in addresses for at in seen):
+            return entry
+    return None
 
 
 def admitting(criteria: Criteria, trial: Trial, ledger: Sequence[Entry]) -> Exemption | None:

@@ -137,19 +137,11 @@ def _check_moves(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot)
     in_service = {member.callee.endpoint for member in resolve(base).members if member.callee}
     relied_on = []
     for name in sorted(in_service):
-        if _address(base, name) == _address(head, name):
+        was, now = base.criteria.endpoints[name], head.criteria.endpoints.get(name)
+        if now and (now.api, now.url) == (was.api, was.url):
             continue
-        past = service.history_at(host, proposal, proposal.base).states
-        unspent = [
-            entry
-            for entry in base.criteria.allowed("moved")
-            if entry.endpoint in (None, name)
-            and all(
-                _address(state.snapshot, name) in (_address(base, name), None)
-                for state in past
-                if entry in state.snapshot.criteria.exceptions
-            )
-        ]
+        past = service.history_at(host, proposal, proposal.base).criteria
+        unspent = exemptions.for_move(base.criteria, name, past, [(was.api, was.url)])
         if not unspent:
             raise Invalid(
                 f"The endpoint {code(name)} is in service, and another model may answer at its "
@@ -158,13 +150,8 @@ def _check_moves(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot)
                 "`exceptions`. If not, add it as a new endpoint and propose a swap.",
                 head.criteria_document.place("endpoints", name, "url"),
             )
-        relied_on.append(unspent[0])
+        relied_on.append(unspent)
     return relied_on
-
-
-def _address(gate: Snapshot, name: str) -> tuple[str, str] | None:
-    endpoint = gate.criteria.endpoints.get(name)
-    return (endpoint.api, endpoint.url) if endpoint else None
 
 
 def _ledger(host: Host, proposal: Proposal, *, is_needed: bool) -> Ledger:

@@ -15,6 +15,7 @@ from adoptgate.ledger.entries import Entry
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.resolved import Lineup
 from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.criteria import Criteria
 from adoptgate.text import code
 from adoptgate.trial.record import Ruling, swapped_parts
 
@@ -52,6 +53,10 @@ class History:
     """Oldest first, without those whose files could not be read."""
     whole: bool
     """False where a shallow clone hides the beginning."""
+
+    @property
+    def criteria(self) -> list[Criteria]:
+        return [state.snapshot.criteria for state in self.states]
 
 
 def fetch_history(host: Host, proposal: Proposal, commit: str) -> None:

@@ -19,7 +19,7 @@ from adoptgate.ledger.spending import Payer
 from adoptgate.measure.jobs import Call
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements
-from adoptgate.spec.criteria import Kind
+from adoptgate.spec.criteria import Exemption, Kind
 from adoptgate.swaps.kind import Setting, Work
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code
@@ -75,7 +75,7 @@ class Trying:
         """`kind` is for an imagined swap, whose two sides may be the same."""
         self._host, self._swap, self._ledger = host, swap, ledger
         self._criteria, self._trial = swap.base.criteria, admission.name_trial(swap, kind)
-        past = service.history_at(host, swap.proposal, swap.proposal.base, swap.base)
+        self._past = past = service.history_at(host, swap.proposal, swap.proposal.base, swap.base)
         self._spells = service.spells(past, ledger.of(self._trial.gate))
         self._licences = licensing.Licences(ledger, swap.base, past, host.now())
         trial, ceilings = self._trial, swap.proposal.ceilings
@@ -98,7 +98,8 @@ class Trying:
         work, standing = self._prepare()
         source = entries.verdicts(ours).get(trial.id)
         if source and source.state == "adopt":
-            self._check_unmoved(source)
+            relied_on = [*standing.exceptions, *self._check_moves(source)]
+            standing = standing.model_copy(update={"exceptions": relied_on})
         if source and not self._may_go_on(source, work):
             return Settled(self._replayed(work, standing, source), work, source)
         if standing.ruling:
@@ -152,23 +153,30 @@ class Trying:
             return True
         return bool(lifted) and source.stopped_early and source.terms != self._run.terms
 
-    def _check_unmoved(self, source: Entry) -> None:
-        moved = reuse.moved_since(self._ledger, source, self._run.urls)
-        if moved and not self._criteria.allowed("moved"):
-            raise Invalid(
-                f"The endpoint {code(moved[0])} has moved since this candidate was measured.",
-                f"If it is the same model, merge {code(exemptions.moved(moved[0]))} under "
-                "`exceptions`. If not, give the endpoint a new name.",
-            )
+    def _check_moves(self, source: Entry) -> list[Exemption]:
+        """The exceptions that let an adoption follow its endpoints to where they are today."""
+        relied_on = []
+        for name, url in reuse.moved_since(self._ledger, source, self._run.urls).items():
+            now = self._criteria.endpoints[name]
+            addresses = [(now.api, url), (now.api, now.url)]
+            unspent = exemptions.for_move(self._criteria, name, self._past.criteria, addresses)
+            if not unspent:
+                raise Invalid(
+                    f"The endpoint {code(name)} has moved since this candidate was measured.",
+                    f"If it is the same model, merge {code(exemptions.moved(name))} under "
+                    "`exceptions`. If not, give the endpoint a new name.",
+                )
+            relied_on.append(unspent)
+        return relied_on
 
     def _replayed(self, work: Work, standing: Standing, source: Entry) -> Evidence:
         self._ledger.prefetch((source, name) for name in stored.FILES)
         then = Record.model_validate_json(self._ledger.read(source, stored.RECORD))
         table = Measurements(reuse.of_run(self._ledger, source))
         work.items = work.items or items.parse(self._ledger.read(source, stored.ITEMS))
-        # Deleting a spent `allow: retry` does not unsay that the verdict came of one.
-        retries = [entry for entry in then.standing.exceptions if entry.allow == "retry"]
-        relied_on = [*dict.fromkeys([*standing.exceptions, *retries])]
+        # Deleting a spent exception does not unsay that the verdict came of one.
+        spent = [entry for entry in then.standing.exceptions if entry.allow in ("retry", "moved")]
+        relied_on = [*dict.fromkeys([*standing.exceptions, *spent])]
         kept = {
             "replays": source.run,
             "stopped_early": then.run.stopped_early,

@@ -50,10 +50,10 @@ def for_trial(
                 yield replace(measurement, licence=None)
 
 
-def moved_since(ledger: Ledger, entry: Entry, urls: Mapping[str, str]) -> list[str]:
-    """The endpoints whose address today is not the one that this run called."""
+def moved_since(ledger: Ledger, entry: Entry, urls: Mapping[str, str]) -> dict[str, str]:
+    """The URL that this run called, for each endpoint that is somewhere else today."""
     then = Record.model_validate_json(ledger.read(entry, evidence.RECORD)).run.urls
-    return [name for name, url in then.items() if urls.get(name, url) != url]
+    return {name: url for name, url in then.items() if urls.get(name, url) != url}
 
 
 def _from_the_same_servers(
