@@ -71,12 +71,9 @@ def _restore(swap: Swap, spells: Sequence[Spell]) -> Standing | None:
 
 def _has_moved(swap: Swap, then: Snapshot) -> bool:
     """An endpoint moves freely while it is out of service, and may then serve another model."""
-    old, new = (
-        {member.callee.endpoint for member in side.members if member.callee}
-        for side in (swap.incumbent, swap.candidate)
-    )
+    returning = swap.candidate.endpoints - swap.incumbent.endpoints
     was, now = then.criteria.endpoints, swap.base.criteria.endpoints
-    return any(name in was and was[name].url != now[name].url for name in new - old)
+    return any(name in was and was[name].url != now[name].url for name in returning)
 
 
 def _exempted(swap: Swap, trial: Trial, ledger: Sequence[Entry]) -> Standing | None:

@@ -141,7 +141,7 @@ class _Calibrating:
             "spend": lab.spend,
             "spent_before": lab.spent_before,
             "rates": lab.rates(job.callee for job in self._study.jobs),
-            "halt": halt and Ruling(verdict=halt.verdict, reason=halt.reason, fix=halt.fix),
+            "halt": halt and Ruling.of(halt),
         }
         run = self._record.run.model_copy(update=so_far)
         return CalibrationEvidence(

@@ -16,6 +16,7 @@ from adoptgate.report.model import TONES, GateReport, Report
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Criteria
+from adoptgate.spec.usage import known_total
 from adoptgate.trial.record import Spend
 from adoptgate.verdicts import Verdict
 
@@ -84,7 +85,6 @@ def _together(parts: Sequence[GateReport], gate: str) -> GateReport:
             gate=gate,
         )
     worst, *others = sorted(parts, key=lambda part: _WORST_FIRST.index(part.verdict))
-    costs = [part.spend.usd for part in parts]
     joined = {
         name: [entry for part in parts for entry in getattr(part, name)]
         for name in ("rules", "tables", "exhibits")
@@ -99,7 +99,7 @@ def _together(parts: Sequence[GateReport], gate: str) -> GateReport:
             "provenance": {name: fact for p in parts for name, fact in p.provenance.items()},
             "spend": Spend(
                 calls=sum(part.spend.calls for part in parts),
-                usd=None if None in costs else sum(filter(None, costs)),
+                usd=known_total(part.spend.usd for part in parts),
                 unconfirmed_usd=sum(part.spend.unconfirmed_usd for part in parts),
             ),
         }

@@ -3,6 +3,7 @@
 import copy
 
 from adoptgate import __version__, digests
+from adoptgate.decide.metrics.model_swap import ABSOLUTE
 from adoptgate.errors import Problem
 from adoptgate.gate import admission, deciding, exemptions, sittings
 from adoptgate.gate.deciding import Decision
@@ -27,7 +28,6 @@ from adoptgate.trial.record import Record, Ruling, Run, Standing
 from adoptgate.verdicts import Verdict
 
 KIND = "check"
-ABSOLUTE = ("pass_rate", "score")
 _STATES: dict[Verdict, str] = {"no-swap": "held", "reject": "missed"}
 
 
@@ -102,7 +102,7 @@ class Recheck:
         return self._entry(OPENED), self._evidence(standing).files()
 
     def _evidence(self, standing: Standing, halt: Problem | None = None) -> Evidence:
-        ruling = halt and Ruling(verdict=halt.verdict, reason=halt.reason, fix=halt.fix)
+        ruling = halt and Ruling.of(halt)
         run = self._run.model_copy(update={"spend": self._lab.spend, "halt": ruling})
         return Evidence(
             record=Record(version=1, trial=self._trial, run=run, standing=standing),

@@ -134,9 +134,8 @@ def remove(host: Host, proposal: Proposal, base: Snapshot) -> Outcome:
 
 def _check_moves(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> list[Exemption]:
     """Another model may answer at a new address, under the same name."""
-    in_service = {member.callee.endpoint for member in resolve(base).members if member.callee}
     relied_on = []
-    for name in sorted(in_service):
+    for name in sorted(resolve(base).endpoints):
         was, now = base.criteria.endpoints[name], head.criteria.endpoints.get(name)
         if now and (now.api, now.url) == (was.api, was.url):
             continue

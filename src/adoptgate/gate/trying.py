@@ -257,8 +257,7 @@ class Trying:
     def _new_run(self, run: str) -> Run:
         proposal, repository, base = self._swap.proposal, self._host.repository, self._swap.base
         registered = repository.last_change(proposal.base, base.registered_paths)
-        members = [*self._swap.incumbent.members, *self._swap.candidate.members]
-        used = {member.callee.endpoint for member in members if member.callee}
+        used = self._swap.incumbent.endpoints | self._swap.candidate.endpoints
         return Run(
             id=run,
             started=self._host.now(),

@@ -60,11 +60,9 @@ def _from_the_same_servers(
     ledger: Ledger, entry: Entry, trial: Trial, urls: Mapping[str, str]
 ) -> list[Measurement]:
     """An endpoint in service moves only by exception. Any other may now be another model."""
-    in_service = trial.incumbent.members
-    vouched_for = {member.callee.endpoint for member in in_service if member.callee}
-    if vouched_for.issuperset(moved_since(ledger, entry, urls)):
+    if trial.incumbent.endpoints.issuperset(moved_since(ledger, entry, urls)):
         return of_run(ledger, entry)
-    identities = {member.identity for member in in_service}
+    identities = {member.identity for member in trial.incumbent.members}
     return [m for m in of_run(ledger, entry) if (m.subject or m.instrument) in identities]
 
 

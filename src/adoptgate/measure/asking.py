@@ -14,6 +14,7 @@ from adoptgate.providers.faults import Fault
 from adoptgate.providers.messages import Reply
 from adoptgate.providers.prices import Tariff
 from adoptgate.spec.samples import Item
+from adoptgate.spec.usage import known_total
 
 MOST_ASKS = 3
 """Replies to one request, over all the runs of a trial, before the item stays unscored."""
@@ -39,8 +40,7 @@ def blank(job: Call | Computation, item: Item, failure: str | None = None) -> Me
 
 
 def price(tariff: Tariff, measurement: Measurement) -> float | None:
-    costs = [tariff.cost(usage) for usage in (measurement.usage, *measurement.wasted)]
-    return None if None in costs else sum(cost or 0.0 for cost in costs)
+    return known_total(map(tariff.cost, (measurement.usage, *measurement.wasted)))
 
 
 @cache

@@ -59,3 +59,7 @@ class Lineup(Strict):
     @property
     def members(self) -> list[Member]:
         return [*(self.panel.judges if self.panel else ()), *([self.model] if self.model else ())]
+
+    @property
+    def endpoints(self) -> set[str]:
+        return {member.callee.endpoint for member in self.members if member.callee}

@@ -1,5 +1,6 @@
 """The tokens that a call was billed for, counted the same way for every API."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -18,3 +19,9 @@ class Usage:
     """The service tier, where it was not the standard one."""
     reported_usd: float | None = None
     """What the provider says that it charged."""
+
+
+def known_total(amounts: Iterable[float | None]) -> float | None:
+    """One unknown amount makes the total unknown: it is never counted as 0."""
+    listed = list(amounts)
+    return None if None in listed else sum(amount or 0.0 for amount in listed)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from adoptgate.measurements import Measurement, Series
 from adoptgate.report.model import Table, table
 from adoptgate.snapshot.resolved import Member
+from adoptgate.spec.usage import known_total
 from adoptgate.text import code, codes, count, dollars
 from adoptgate.trial.evidence import Evidence
 
@@ -27,7 +28,7 @@ class Seat(NamedTuple):
 
 
 def mean_cost(results: Sequence[Measurement]) -> float | None:
-    total = _total(m.cost_usd for m in results)
+    total = known_total(m.cost_usd for m in results)
     return total / len(results) if results and total is not None else None
 
 
@@ -72,7 +73,7 @@ def _list_price_change(evidence: Evidence, seats: Sequence[Seat]) -> list[str]:
         return sum(float(str(rates[kind])) * mean for kind, mean in mix.items())
 
     def change(amount: Callable[[Seat], float | None]) -> float | None:
-        before, after = (_total(map(amount, side)) for side in (old, new))
+        before, after = (known_total(map(amount, side)) for side in (old, new))
         return after / before - 1 if before and after is not None else None
 
     promised, billed = change(listed), change(lambda seat: mean_cost(seat.results(evidence)))
@@ -94,11 +95,6 @@ def _beyond_the_means(seat: Seat, results: Sequence[Measurement]) -> Iterator[st
         yield f"{who} was served at the tier {codes(tiers)}."
     if wasted := sum(len(m.wasted) for m in results):
         yield f"The cost of {who} includes {count(wasted, 'billed attempt')} with no result."
-
-
-def _total(amounts: Iterable[float | None]) -> float | None:
-    listed = list(amounts)
-    return None if None in listed else sum(amount or 0.0 for amount in listed)
 
 
 def unscored_table(evidence: Evidence, seats: Sequence[Seat]) -> list[Table]:

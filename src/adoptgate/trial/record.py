@@ -1,11 +1,12 @@
 """`trial.json`: what was tried, by which run, and what had gone before."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
 from adoptgate import digests
+from adoptgate.errors import Problem
 from adoptgate.snapshot.resolved import Lineup, Member, Model, Panel
 from adoptgate.spec.criteria import KINDS, Exemption, Kind
 from adoptgate.spec.fields import Json, Strict
@@ -80,6 +81,10 @@ class Ruling(Strict):
     fix: str = ""
     headline: str | None = None
     """Where the verdict's usual one would mislead."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(verdict=problem.verdict, reason=problem.reason, fix=problem.fix)
 
 
 class Run(Strict):

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 
-from adoptgate.decide.estimators import Association, Estimator, Mean, Rate
+from adoptgate.decide.estimators import Association, Estimator, Rate
 from adoptgate.decide.frame import Frame
 from adoptgate.decide.metrics.metric import Metric
-from adoptgate.decide.metrics.shared import PASSED, SCORES
+from adoptgate.decide.metrics.shared import PASSED, SCORES, SHIFT
 from adoptgate.stats import association
 from adoptgate.stats.arrays import Floats, Interval
-
-SHIFT = Mean(SCORES, lambda before, after: after - before, (-1, 1))
 
 
 def system_means(frame: Frame, column: str) -> Floats:

@@ -6,7 +6,10 @@ import numpy as np
 
 from adoptgate.decide.estimators import Mean, Rate, RelativeChange
 from adoptgate.decide.metrics.metric import Metric
-from adoptgate.decide.metrics.shared import PASSED, SCORES
+from adoptgate.decide.metrics.shared import PASSED, SHIFT
+
+ABSOLUTE = ("pass_rate", "score")
+"""The metrics that need no incumbent."""
 
 METRICS = (
     Metric(
@@ -47,7 +50,7 @@ METRICS = (
         title="Change in judges' score",
         meaning="The candidate's mean score minus the incumbent's.",
         kinds=("model_swap",),
-        estimator=Mean(SCORES, lambda before, after: after - before, (-1, 1)),
+        estimator=SHIFT,
         span=(-1, 1),
         better="higher",
         signed=True,

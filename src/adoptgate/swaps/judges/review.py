@@ -50,9 +50,7 @@ def _check_columns(rule: Rule, sample: Sample, place: Place) -> None:
     needs, needed_by = METRICS[rule.metric].needs, f"the rule on {code(rule.metric)}"
     if rule.each:
         sample.require([rule.each], needed_by, may_be_empty=True)
-    if "self_preference" in needs:
-        sample.require(["system"], needed_by)
-    if "system" in needs:
+    if needs & {"system", "self_preference"}:
         sample.require(["system"], needed_by)
     if "two systems" in needs and (
         rule.each == "system" or len({item.text("system") for item in sample.items}) < 2

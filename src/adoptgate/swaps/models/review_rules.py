@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from adoptgate.decide.metrics.model_swap import ABSOLUTE
 from adoptgate.errors import Invalid, Place
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.snapshot.snapshot import Snapshot
@@ -10,8 +11,6 @@ from adoptgate.spec.rubrics import Checklist
 from adoptgate.spec.rules import Rule
 from adoptgate.swaps.models import needs
 from adoptgate.text import code, suggest
-
-_ABSOLUTE = ("pass_rate", "score")
 
 
 def check(gate: Snapshot, panel: Sequence[Judge]) -> None:
@@ -81,7 +80,7 @@ def warnings(section: ModelSwap) -> Iterator[str]:
     binding = [rule for rule in section.rules if not rule.advisory]
     if not any(map(needs.is_about_quality, binding)):
         yield "No binding rule looks at the answers, so any model that is cheap or fast will pass."
-    elif not any(rule.metric in _ABSOLUTE and rule.low > 0 for rule in binding):
+    elif not any(rule.metric in ABSOLUTE and rule.low > 0 for rule in binding):
         yield (
             "Every binding rule is relative to the incumbent, so small losses can compound from "
             "swap to swap. Add a floor, such as `{metric: pass_rate, min: 90%}`."

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from adoptgate.decide.frame import Frame
+from adoptgate.decide.metrics.panel import DISCRIMINATING_SPAN
 from adoptgate.decide.results import RuleResult
 from adoptgate.stats.arrays import TOLERANCE
 from adoptgate.swaps.kind import Frames, Story
@@ -14,8 +15,6 @@ from adoptgate.text import codes, count
 from adoptgate.trial.change import describe
 from adoptgate.trial.evidence import Evidence
 
-TELLING_GAP = 0.15
-"""Two scores at least this far apart tell the models apart."""
 _SATURATED = 0.95
 _MOST_INCONSISTENT = 1 / 3
 
@@ -78,7 +77,7 @@ def _telling(scored: Frame) -> int:
     """The cases on which the verdicts differ, the scores are well apart, or a judge chooses."""
     signs = [
         np.abs(scored["passed_after"] - scored["passed_before"]) > TOLERANCE,
-        np.abs(scored["after"] - scored["before"]) >= TELLING_GAP - TOLERANCE,
+        np.abs(scored["after"] - scored["before"]) >= DISCRIMINATING_SPAN - TOLERANCE,
         *(scored[outcome] > 0 for outcome in ("wins", "losses") if outcome in scored.columns),
     ]
     return int(np.any(signs, axis=0).sum())
