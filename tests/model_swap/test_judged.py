@@ -7,7 +7,7 @@ import pytest
 from tests.model_swap.test_pairwise_replies import LLMBAR
 from tests.support.model_gates import CASES, fenced, good, prefers_amounts, table, wrong_on
 from tests.support.models import completion
-from tests.support.project import real_data
+from tests.support.project import CRITERIA, LINEUP, real_data
 
 SCORE = [{"metric": "score", "min": 0.8}, {"metric": "score_change", "min": -0.05}]
 FLOOR = {"metric": "pass_rate", "min": "10%"}
@@ -89,8 +89,56 @@ def test_a_judge_of_either_models_vendor_scores_neither_side(gate, server):
     assert (server.calls("gpt-judge"), server.calls("claude-judge")) == (0, 8)
     assert "`gpt-judge` judged neither side" in result.read("report.md")
 
-    result = gate.propose("gpt-new", vendor="Anthropic").run()
+
+def test_a_swap_that_leaves_no_judge_is_invalid(gate, server):
+    gate.set_up(server, size=4, judges=["claude-judge"], rules=SCORE)
+    result = gate.propose(vendor="Anthropic").run()
     assert (result.verdict, "No judge is left" in result.report["reason"]) == ("invalid", True)
+
+
+@pytest.fixture
+def one_harsh_judge(gate, server):
+    """The panel gives 0.55 where the rule asks for 0.8. Without the harsh one it gives 0.9."""
+    server.models["claude-judge"] = lambda ask: 2
+    return gate.set_up(server, size=4, judges=["grader", "claude-judge"], rules=SCORE)
+
+
+def test_a_vendor_that_the_name_belies_unseats_no_judge(one_harsh_judge, server):
+    result = one_harsh_judge.propose("gpt-new", vendor="Anthropic").run()
+    assert (result.verdict, "is from `openai`" in result.report["reason"]) == ("invalid", True)
+    assert server.calls() == 0
+
+
+@pytest.mark.parametrize("declared_on", ["candidate", "incumbent"])
+def test_a_judge_who_has_scored_a_model_is_not_unseated_afterwards(
+    one_harsh_judge, server, declared_on
+):
+    gate = one_harsh_judge
+    first = gate.propose().run()
+    assert first.verdict == "reject"
+    if declared_on == "incumbent":
+        gate.git("checkout", "-q", "main")
+        with gate.editing(LINEUP) as lineup:
+            lineup["model"]["vendor"] = "Anthropic"
+        gate.commit()
+    vendor, paid = "Anthropic" if declared_on == "candidate" else None, server.calls()
+    result = gate.propose(system_prompt="Try harder.", vendor=vendor).run()
+    assert (result.verdict, server.calls()) == ("invalid", paid)
+    assert "`claude-judge`" in result.report["reason"]
+
+    gate.git("checkout", "-q", "main")
+    with gate.editing(CRITERIA) as criteria:
+        lifted = {"allow": "retry", "trial": first.report["trial"], "reason": "It is a Claude."}
+        criteria["exceptions"].append(lifted)
+    gate.register()
+    assert gate.propose(system_prompt="Try harder.", vendor=vendor).run().verdict == "adopt"
+
+
+def test_a_judge_who_sat_out_is_not_seated_afterwards(gate, server):
+    server.models |= {"grader": lambda ask: 7, "claude-judge": lambda ask: 10}
+    gate.set_up(server, size=4, judges=["grader", "claude-judge"], rules=SCORE)
+    assert gate.propose(vendor="Anthropic").run().verdict == "reject"
+    assert gate.propose(system_prompt="Try harder.").run().verdict == "invalid"
 
 
 def test_only_a_win_in_both_orders_counts(gate, server):

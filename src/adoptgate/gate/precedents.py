@@ -14,10 +14,12 @@ from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec import documents
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.lock import Lock
+from adoptgate.spec.model_swap import ModelSwap
 from adoptgate.spec.rules import SwapSection
 from adoptgate.spec.validation import validate
 from adoptgate.swaps.kinds import SWAP_KINDS
-from adoptgate.text import code, count
+from adoptgate.swaps.models import judges, needs
+from adoptgate.text import code, codes, count
 from adoptgate.trial import evidence
 from adoptgate.trial.items import StoredItem
 from adoptgate.trial.record import Attempt, EarlierRules, Ruling, Standing, Trial
@@ -66,7 +68,7 @@ class Precedents:
             earlier_rules=[*map(self._earlier_rules, self._binding)],
             amendments=[*map(str, changes)],
             exceptions=[*dict.fromkeys(filter(None, lifted))],
-            ruling=self._rejection() or self._exhaustion(),
+            ruling=self._rejection() or self._reseating() or self._exhaustion(),
         )
 
     @cached_property
@@ -124,6 +126,27 @@ class Precedents:
         return (
             bool(entry.candidate.recorded) and entry.candidate.recorded != entry.incumbent.recorded
         )
+
+    def _reseating(self) -> Ruling | None:
+        """Once judges have scored a model, no edit of a `vendor` may choose among them."""
+        if not _is_judged(self._section(self._base.criteria)):
+            return None
+        for entry in self._latest(self._attempts):
+            then, now = entry.candidate, self._candidate
+            is_same = self._same(entry, then, now) if now.recorded else then.models == now.models
+            if not is_same or self._lifted(entry):
+                continue
+            names = judges.reseated(reuse.record_of(self._ledger, entry).trial, self._trial)
+            if names and _is_judged(self._section(self._terms_of(entry)[0])):
+                return Ruling(
+                    verdict="invalid",
+                    headline="Invalid: the judges would not be the same",
+                    reason=f"A `vendor` has changed since this model was measured in trial "
+                    f"{code(entry.trial[:7])}, and decides whether {codes(names)} may score it.",
+                    fix="Put it back as it was. If it was wrong then, first merge "
+                    f"{code(exemptions.retry(entry.trial))} under `exceptions`.",
+                )
+        return None
 
     def _exhaustion(self) -> Ruling | None:
         tried = [entry for entry in self._latest(self._attempts) if not self._lifted(entry)]
@@ -188,6 +211,10 @@ class Precedents:
             )
             self._terms[entry.terms] = validate(Criteria, criteria), validate(Lock, lock)
         return self._terms[entry.terms]
+
+
+def _is_judged(section: SwapSection) -> bool:
+    return isinstance(section, ModelSwap) and needs.judges(section)
 
 
 def _rows(table: Measurements, side: Side, ids: Sequence[str]) -> list[str]:

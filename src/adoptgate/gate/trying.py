@@ -171,7 +171,7 @@ class Trying:
 
     def _replayed(self, work: Work, standing: Standing, source: Entry) -> Evidence:
         self._ledger.prefetch((source, name) for name in stored.FILES)
-        then = Record.model_validate_json(self._ledger.read(source, stored.RECORD))
+        then = reuse.record_of(self._ledger, source)
         table = Measurements(reuse.of_run(self._ledger, source))
         work.items = work.items or items.parse(self._ledger.read(source, stored.ITEMS))
         # Deleting a spent exception does not unsay that the verdict came of one.

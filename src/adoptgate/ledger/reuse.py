@@ -23,6 +23,10 @@ def of_run(ledger: Ledger, entry: Entry) -> list[Measurement]:
     return measurements.parse(ledger.read(entry, evidence.MEASUREMENTS))
 
 
+def record_of(ledger: Ledger, entry: Entry) -> Record:
+    return Record.model_validate_json(ledger.read(entry, evidence.RECORD))
+
+
 def for_trial(
     ledger: Ledger,
     trial: Trial,
@@ -52,7 +56,7 @@ def for_trial(
 
 def moved_since(ledger: Ledger, entry: Entry, urls: Mapping[str, str]) -> dict[str, str]:
     """The URL that this run called, for each endpoint that is somewhere else today."""
-    then = Record.model_validate_json(ledger.read(entry, evidence.RECORD)).run.urls
+    then = record_of(ledger, entry).run.urls
     return {name: url for name, url in then.items() if urls.get(name, url) != url}
 
 

@@ -10,6 +10,7 @@ from adoptgate.snapshot.resolved import Judge, Lineup, Model
 from adoptgate.spec.pairwise import Pairwise
 from adoptgate.spec.samples import Item
 from adoptgate.swaps.models.answers import transcript
+from adoptgate.trial.record import Trial
 
 
 def vendors_of(model: Model) -> set[str]:
@@ -28,6 +29,18 @@ def impartial(*lineups: Lineup) -> list[Judge]:
     panel, models = lineups[0].panel, [lineup.model for lineup in lineups if lineup.model]
     judges = panel.judges if panel else []
     return [judge for judge in judges if not any(is_kin(judge, model) for model in models)]
+
+
+def reseated(then: Trial, now: Trial) -> list[str]:
+    """The names of the judges of both trials' panels who may score in one and not the other."""
+    before, after = (
+        {
+            judge.identity: (judge.name, judge in impartial(trial.incumbent, trial.candidate))
+            for judge in (trial.incumbent.panel.judges if trial.incumbent.panel else ())
+        }
+        for trial in (then, now)
+    )
+    return [name for key, (name, sits) in after.items() if key in before and before[key][1] != sits]
 
 
 def grading(judge: Judge, answering: Call | Computation, series: Series | None = None) -> Call:

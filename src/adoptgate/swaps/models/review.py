@@ -48,7 +48,22 @@ def check_candidate(setting: Setting, sections: Sequence[ModelSwap]) -> None:
         )
     _check_source(base, setting.head, new)
     if any(map(needs.judges, sections)):
+        _check_declared_vendor(setting, new)
         review_rules.check(base, _panel(base, trial.incumbent, trial.candidate))
+
+
+def _check_declared_vendor(setting: Setting, model: Model) -> None:
+    """A pull request cannot be rid of a harsh judge by claiming that judge's vendor."""
+    named = model.callee and vendors.of_name(model.callee.model)
+    seated = judges.impartial(setting.trial.incumbent)
+    unseated = [judge.name for judge in seated if vendors.of(judge) == vendors.of(model)]
+    if named and named != vendors.of(model) and unseated:
+        raise Invalid(
+            f"`vendor` would make {codes(unseated)} sit out, but the model's name shows that it "
+            f"is from {code(named)}.",
+            "Remove `vendor`. It is for a model whose name does not say.",
+            setting.head.lineup_document.place("model", "vendor"),
+        )
 
 
 def _check_source(gate: Snapshot, side: Snapshot, model: Model) -> None:
