@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from adoptgate import jsonlines
 from adoptgate.spec.usage import Usage
@@ -18,6 +18,16 @@ class Series(NamedTuple):
     subject: str = ""
     """The identity of the model whose answer is scored. Empty for the sample's own answers."""
     repeat: int = 0
+
+    def measurement(self, item: str, origin: Origin = "computed", **found: Any) -> "Measurement":
+        return Measurement(
+            id=item,
+            instrument=self.instrument,
+            subject=self.subject,
+            repeat=self.repeat,
+            origin=origin,
+            **found,
+        )
 
 
 @dataclass(slots=True, kw_only=True)

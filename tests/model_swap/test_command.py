@@ -45,6 +45,30 @@ def test_the_incumbent_is_not_represented_by_an_older_application(gate, server):
     assert gate.propose().run().verdict == "reject"
 
 
+@pytest.mark.parametrize(
+    ("on_the_second_case", "ending", "verdict"),
+    [
+        ({"old": "wrong", "new": "crash"}, "print(answer)", "reject"),
+        ({"old": "crash", "new": "right"}, "print(answer)", "reject"),
+        ({"old": "crash", "new": "wrong"}, "print(f'${number}.50')", "reject"),
+        ({"old": "right", "new": "crash"}, "print(f'${number}.50')", "adopt"),
+    ],
+)
+def test_both_sides_of_a_case_meet_the_same_application(
+    gate, server, on_the_second_case, ending, verdict
+):
+    """One side crashes on a case, the application is mended, and the trial goes on."""
+    broken = f"""
+outcome = {on_the_second_case}[model] if number == "1" else "right"
+if outcome == "crash":
+    sys.exit(1)
+print(f"${{number}}.50" if outcome == "right" else "nothing")
+"""
+    assert with_app(gate, server, broken).propose().run().verdict == "incomplete"
+    gate.amend({"app.py": APP + ending})
+    assert gate.propose().run().verdict == verdict
+
+
 def test_it_gets_the_settings_as_text_and_nothing_of_the_runners(gate, server, tmp_path):
     seen = tmp_path / "seen.json"
     gate.env |= {

@@ -76,7 +76,33 @@ def test_running_again_fills_gaps_and_rolls_no_result_again(suite, runs):
     assert gate.propose().run().verdict == "incomplete"
     gate.amend({"runner.py": RUNNER.replace("outcomes.get(model, usual)", "usual")})
     assert gate.propose().run().rule("regression_rate")["value"] == 0.5
+    assert runs()[3:] == ["old", "new"]
+
+
+def test_only_the_side_with_gaps_runs_again_while_the_application_is_the_same(suite, runs):
+    gate = suite("a.one", "a.two new=error")
+    assert gate.propose().run().verdict == "incomplete"
+    gate.amend(max_attempts=9)
+    assert gate.propose().run().verdict == "incomplete"
     assert runs()[3:] == ["new"]
+
+
+def test_a_mended_application_is_not_taken_for_a_better_model(suite):
+    """Once mended, the incumbent passes both tests, and the candidate fails the second."""
+    gate = suite("a.one", "a.two old=failure new=error")
+    assert gate.propose().run().verdict == "incomplete"
+    mended = "'failure' if (model, test) == ('new', 'a.two') else usual"
+    gate.amend({"runner.py": RUNNER.replace("outcomes.get(model, usual)", f"({mended})")})
+    result = gate.propose().run()
+    assert (result.verdict, result.rule("regression_rate")["value"]) == ("reject", 0.5)
+    assert gate.cli("verify", result.out).code == 0
+
+
+def test_a_failure_stands_even_where_the_incumbent_had_no_result(suite):
+    gate = suite("a.one", "a.two old=error new=failure")
+    assert gate.propose().run().verdict == "incomplete"
+    gate.amend({"runner.py": RUNNER.replace("outcomes.get(model, usual)", "usual")})
+    assert gate.propose().run().rule("regression_rate")["value"] == 0.5
 
 
 def test_latency_is_the_tests_own_times(suite):

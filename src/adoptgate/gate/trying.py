@@ -112,8 +112,10 @@ class Trying:
 
     def _pending(self, work: Work, standing: Standing, source: Entry | None) -> Pending:
         table = Measurements(work.recorded)
-        urls = self._run.urls
-        table.extend(reuse.for_trial(self._ledger, self._trial, work.reusable, work.items, urls))
+        ledger, trial, urls = self._ledger, self._trial, self._run.urls
+        for entry, earlier in reuse.of_earlier_runs(ledger, trial, urls):
+            table.extend(work.resumed(earlier, entry.base))
+        table.extend(reuse.of_other_trials(ledger, trial, work.reusable, work.items, urls))
         table.extend(work.baseline)
         known = {"rates": self._reprice(work, table), "replays": source and source.run}
         evidence = self._evidence(standing, work, table, self._run.model_copy(update=known))
@@ -143,9 +145,7 @@ class Trying:
     def _standing(self, work: Work) -> Standing:
         base, recorded = self._swap.base, work.recorded_table
         served = {identity for spell in self._spells for identity in spell.identities}
-        precedents = Precedents(self._ledger, self._trial, base, work.items, recorded, served)
-        standing = precedents.standing()
-        return standing.model_copy(update={"exceptions": [*standing.exceptions, *work.exceptions]})
+        return Precedents(self._ledger, self._trial, base, work.items, recorded, served).standing()
 
     def _may_go_on(self, source: Entry, work: Work) -> bool:
         lifted = exemptions.retry_of(self._criteria, source.trial)

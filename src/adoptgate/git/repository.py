@@ -118,6 +118,13 @@ class Repository:
         """The latest commit on the main line, up to `commit`, that touched these paths."""
         return self.text("log", "-1", "--first-parent", "--format=%H", commit, "--", *paths) or None
 
+    def changed_paths(self, before: str, after: str) -> set[str] | None:
+        """None if this clone lacks the earlier commit."""
+        if not self.find(before):
+            return None
+        listed = self.text("diff-tree", "-r", "-z", "--name-only", before, after)
+        return set(filter(None, listed.split("\0")))
+
     def cut_at(self, commit: str) -> bool:
         """Whether a shallow clone lacks what came before this commit."""
         cuts = self.git_dir / "shallow"

@@ -12,6 +12,8 @@ from adoptgate.trial import evidence, items
 from adoptgate.trial.items import StoredItem
 from adoptgate.trial.record import Record, Trial
 
+_FILES = (evidence.RECORD, evidence.MEASUREMENTS, evidence.ITEMS)
+
 
 def tally(table: Measurements) -> dict[str, int]:
     """For `Entry.results`."""
@@ -27,22 +29,28 @@ def record_of(ledger: Ledger, entry: Entry) -> Record:
     return Record.model_validate_json(ledger.read(entry, evidence.RECORD))
 
 
-def for_trial(
+def of_earlier_runs(
+    ledger: Ledger, trial: Trial, urls: Mapping[str, str]
+) -> Iterator[tuple[Entry, list[Measurement]]]:
+    """This trial's own runs, oldest first."""
+    own = [entry for entry in _runs(ledger, trial) if entry.trial == trial.id]
+    ledger.prefetch((entry, name) for entry in own for name in _FILES)
+    for entry in own:
+        held = _from_the_same_servers(ledger, entry, trial, urls)
+        yield entry, [measurement for measurement in held if measurement.origin != "recorded"]
+
+
+def of_other_trials(
     ledger: Ledger,
     trial: Trial,
     wanted: Collection[Series],
     now: Sequence[StoredItem],
     urls: Mapping[str, str],
 ) -> Iterator[Measurement]:
-    """This trial's unfinished runs first, then other trials' results on the same items."""
-    runs = [entry for entry in ledger.of(trial.gate) if entry.state != SUPERSEDED]
-    own = [entry for entry in runs if entry.trial == trial.id]
-    others = _fullest(runs, trial, {f"{s.instrument}/{s.subject}" for s in wanted}, len(now))
-    names = (evidence.RECORD, evidence.MEASUREMENTS, evidence.ITEMS)
-    ledger.prefetch((entry, name) for entry in own + others for name in names)
-    for entry in own:
-        held = _from_the_same_servers(ledger, entry, trial, urls)
-        yield from (measurement for measurement in held if measurement.origin != "recorded")
+    """Their results on the items that are still the same."""
+    keys = {f"{series.instrument}/{series.subject}" for series in wanted}
+    others = _fullest(_runs(ledger, trial), trial, keys, len(now))
+    ledger.prefetch((entry, name) for entry in others for name in _FILES)
     present = {item.digest for item in now}
     for entry in others:
         is_same = entry.sample == trial.sample
@@ -58,6 +66,10 @@ def moved_since(ledger: Ledger, entry: Entry, urls: Mapping[str, str]) -> dict[s
     """The URL that this run called, for each endpoint that is somewhere else today."""
     then = record_of(ledger, entry).run.urls
     return {name: url for name, url in then.items() if urls.get(name, url) != url}
+
+
+def _runs(ledger: Ledger, trial: Trial) -> list[Entry]:
+    return [entry for entry in ledger.of(trial.gate) if entry.state != SUPERSEDED]
 
 
 def _from_the_same_servers(

@@ -6,7 +6,7 @@ from functools import cache
 from adoptgate import digests
 from adoptgate.judging.replies import Unscored
 from adoptgate.measure import limits
-from adoptgate.measure.jobs import Answers, Call, Computation, Reading
+from adoptgate.measure.jobs import Answers, Call, Reading
 from adoptgate.measure.journal import Journal, Record
 from adoptgate.measure.line import Errand, Line
 from adoptgate.measurements import Measurement
@@ -25,18 +25,6 @@ CUT_OFF = "cut off before its end: raise max_output_tokens"
 def is_settled(measurement: Measurement | None) -> bool:
     """Whether there is nothing more to ask."""
     return measurement is not None and (not measurement.failure or measurement.asks >= MOST_ASKS)
-
-
-def blank(job: Call | Computation, item: Item, failure: str | None = None) -> Measurement:
-    instrument, subject, repeat = job.series
-    return Measurement(
-        id=item.id,
-        instrument=instrument,
-        subject=subject,
-        repeat=repeat,
-        origin="call" if isinstance(job, Call) else "computed",
-        failure=failure,
-    )
 
 
 def price(tariff: Tariff, measurement: Measurement) -> float | None:
@@ -65,7 +53,7 @@ class Asking:
         self._source = _source(url, job.salt)
         self._request = job.request(item, answers)
         self._digest = self._request.digest
-        self.reading = Reading(blank(job, item, "not asked"))
+        self.reading = Reading(self._blank("not asked"))
 
     def recall(self, held: Measurement | None) -> None:
         """Takes up where earlier runs left off: `held` is the table's, from any machine."""
@@ -121,10 +109,13 @@ class Asking:
     def _give_up(self, fault: Fault) -> None:
         """An earlier reply's cause stands, since it says more than a failed call does."""
         if not self.reading.measurement.asks:
-            self.reading = Reading(blank(self._job, self._item, f"the call failed: {fault.cause}"))
+            self.reading = Reading(self._blank(f"the call failed: {fault.cause}"))
+
+    def _blank(self, failure: str | None = None) -> Measurement:
+        return self._job.series.measurement(self._item.id, "call", failure=failure)
 
     def _read(self, record: Record) -> Reading:
-        reply, taken = record.reply, blank(self._job, self._item)
+        reply, taken = record.reply, self._blank()
         needs_room = reply.ending == "cut off" and record.asks == 1 and self._limit_is_ours
         if needs_room or not (reply.ending == "finished" or self._job.takes_unfinished):
             taken.failure = CUT_OFF if reply.ending == "cut off" else "refused"

@@ -8,12 +8,12 @@ from typing import TextIO
 from adoptgate.errors import Incomplete, Problem
 from adoptgate.measure import agenda
 from adoptgate.measure.agenda import Jobs
-from adoptgate.measure.asking import blank, is_settled
+from adoptgate.measure.asking import is_settled
 from adoptgate.measure.bench import COMPUTATIONS_AT_ONCE, Bench, Equipment
 from adoptgate.measure.brake import Brake, Stopped, on_signals
 from adoptgate.measure.jobs import Call, Computation, Reading
 from adoptgate.measure.progress import Progress
-from adoptgate.measurements import Measurement, Measurements, Series
+from adoptgate.measurements import Measurement, Measurements, Origin, Series
 from adoptgate.spec.samples import Item
 
 Horizon = Callable[[int], int]
@@ -169,7 +169,9 @@ class Engine:
         self._brake.check()
         answers = [reading.reply for reading in readings if reading and reading.reply]
         if len(answers) < len(readings):
-            self._bench.note(unscored := blank(job, item, "no answer to score"))
+            origin: Origin = "call" if isinstance(job, Call) else "computed"
+            unscored = job.series.measurement(item.id, origin, failure="no answer to score")
+            self._bench.note(unscored)
             return Reading(unscored)
         if isinstance(job, Call):
             return await self._bench.call(job, item, answers)

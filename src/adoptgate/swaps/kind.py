@@ -1,7 +1,7 @@
 """What the gate needs from each kind of swap. Everything else about a trial is shared."""
 
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TextIO
@@ -17,7 +17,6 @@ from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.report.model import Exhibit, Table
 from adoptgate.snapshot.resolved import Judge, Lineup
 from adoptgate.snapshot.snapshot import Snapshot
-from adoptgate.spec.criteria import Exemption
 from adoptgate.spec.rules import Rule, SwapSection
 from adoptgate.spec.samples import Item
 from adoptgate.trial.evidence import Evidence
@@ -59,8 +58,6 @@ class Work:
     """Judges whose scores a binding rule rests on, other than as the thing being swapped."""
     judged_rules: Sequence[int] = ()
     """The indices of those rules."""
-    exceptions: list[Exemption] = field(default_factory=list)
-    """Those that this work relies on."""
     study: Study | None = None
     """The candidate's calibration. It has items of its own, and is measured after the sample."""
 
@@ -82,6 +79,10 @@ class Work:
     def costs_anything(self) -> bool:
         """If so, the trial is recorded as opened before it begins."""
         return bool(self.jobs or self.optional_jobs)
+
+    def resumed(self, earlier: Iterable[Measurement], base: str) -> Iterable[Measurement]:
+        """What still counts of an unfinished run of this trial, which began from that base."""
+        return earlier
 
     def check(self, table: Measurements, lab: Lab) -> None:
         """Raises a `Problem`, before any call, if the trial could not end in a verdict."""

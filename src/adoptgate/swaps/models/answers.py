@@ -7,7 +7,7 @@ from typing import Any
 from adoptgate.errors import Invalid, Place
 from adoptgate.judging.replies import Grade
 from adoptgate.measure.jobs import Answers, Call, Computation, Reading
-from adoptgate.measurements import Measurement, Origin, Series
+from adoptgate.measurements import Origin, Series
 from adoptgate.providers.messages import Message, Reply, Request, ToolCall
 from adoptgate.snapshot.resolved import Model
 from adoptgate.snapshot.snapshot import Snapshot
@@ -97,16 +97,9 @@ def transcript(reply: Reply) -> str:
     return "\n".join(filter(None, [reply.text, *calls]))
 
 
-def result(series: Series, item: str, origin: Origin = "computed", **found: Any) -> Measurement:
-    instrument, subject, repeat = series
-    return Measurement(
-        id=item, instrument=instrument, subject=subject, repeat=repeat, origin=origin, **found
-    )
-
-
 def given(series: Series, item: str, reply: Reply, origin: Origin, **found: Any) -> Reading:
     """An answer that was not called for."""
-    return Reading(result(series, item, origin, reply=reply.digest, **found), reply)
+    return Reading(series.measurement(item, origin, reply=reply.digest, **found), reply)
 
 
 def known(series: Series, reading_of: Callable[[str], Reading]) -> Computation:
@@ -135,7 +128,7 @@ def recorded(model: Model, side: Snapshot, sample: Sample) -> dict[str, Reading]
     for item in sample.items:
         row = rows.get(item.id)
         if row is None:
-            absent = result(series, item.id, "recorded", failure="no recorded answer")
+            absent = series.measurement(item.id, "recorded", failure="no recorded answer")
             readings[item.id] = Reading(absent)
             continue
         try:

@@ -7,7 +7,6 @@ from adoptgate.measurements import Series
 from adoptgate.spec.checks import Check
 from adoptgate.spec.samples import Item
 from adoptgate.swaps.models import assertions
-from adoptgate.swaps.models.answers import result
 from adoptgate.swaps.models.functions import Function
 from adoptgate.swaps.models.series import NOT_APPLICABLE
 
@@ -17,7 +16,7 @@ def checking(
 ) -> Computation:
     async def compute(item: Item, answers: Answers) -> Reading:
         if not assertions.applies(check, item):
-            return Reading(result(series, item.id, label=NOT_APPLICABLE))
+            return Reading(series.measurement(item.id, label=NOT_APPLICABLE))
         try:
             if answers[0].ending != "finished":
                 passed = False  # or a refusal would pass every `lacks`
@@ -26,7 +25,7 @@ def checking(
             else:
                 passed = assertions.holds(check, item, answers[0])
         except assertions.Undecidable as why:
-            return Reading(result(series, item.id, failure=str(why)))
-        return Reading(result(series, item.id, score=float(passed)))
+            return Reading(series.measurement(item.id, failure=str(why)))
+        return Reading(series.measurement(item.id, score=float(passed)))
 
     return Computation(series=series, needs=[answering], compute=compute)

@@ -56,7 +56,7 @@ class Application:
             async with self._slots:
                 if self._failures_in_a_row[side.name] >= MOST_FAILURES_IN_A_ROW:
                     failure = "not run, because the command kept failing"
-                    return Reading(answers.result(series, item.id, failure=failure))
+                    return Reading(series.measurement(item.id, failure=failure))
                 ended = await self._run(self._benches[side.name], item)
                 reading = self._read(ended, series, item)
                 if reading.reply:
@@ -87,7 +87,7 @@ class Application:
             except (ValueError, RecursionError):
                 failure = "did not print a JSON object with `output`"
         if failure:
-            return Reading(answers.result(series, item.id, failure=f"the command {failure}"))
+            return Reading(series.measurement(item.id, failure=f"the command {failure}"))
         return answers.given(
             series, item.id, reply, "computed", cost_usd=cost, seconds=ended.seconds
         )

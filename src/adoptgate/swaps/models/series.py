@@ -33,6 +33,9 @@ class Side:
     def answers(self, repeat: int) -> Series:
         return Series(self.model.identity, self.trial, repeat % self.repeats)
 
+    def gave(self, answers: Series) -> bool:
+        return answers == self.answers(answers.repeat)
+
     @property
     def subject(self) -> str:
         identity = self.model.identity

@@ -3,7 +3,7 @@
 Each result carries its test's concept as its label, so the items follow from the table alone.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,8 +14,7 @@ from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.spec.model_swap import ModelSwap
 from adoptgate.spec.programs import Suite
 from adoptgate.swaps.kind import Setting, Work
-from adoptgate.swaps.models import environment, junit, processes, series, workshop
-from adoptgate.swaps.models.answers import result
+from adoptgate.swaps.models import environment, junit, processes, resuming, series, workshop
 from adoptgate.swaps.models.series import CONTROL, Side
 from adoptgate.swaps.models.workshop import Bench, Workshop
 from adoptgate.text import code
@@ -38,6 +37,12 @@ class SuiteWork(Work):
     def costs_anything(self) -> bool:
         return True
 
+    def resumed(self, earlier: Iterable[Measurement], base: str) -> Iterable[Measurement]:
+        for instrument in self.sections if resuming.has_changed_since(self.setting, base) else ():
+            columns = {column for _, column in self._columns(instrument)}
+            earlier = resuming.in_whole_pairs(earlier, columns, self.sides[1])
+        return earlier
+
     def check(self, table: Measurements, lab: Lab) -> None:
         for section in self.sections.values():
             assert section.suite
@@ -57,15 +62,14 @@ class SuiteWork(Work):
             self.items = self._items(table)
         return None
 
+    def _columns(self, instrument: str) -> list[tuple[Side, Series]]:
+        repeats = range(self.sides[0].repeats)
+        return [(side, side.scored_by(instrument, r)) for r in repeats for side in self.sides]
+
     def _runs(self, instrument: str, section: ModelSwap, table: Measurements) -> Iterator[None]:
         """Yields after each run. Only a side with gaps is run again, and no result is replaced."""
-        suite, (incumbent, candidate) = section.suite, self.sides
+        suite, candidate, columns = section.suite, self.sides[1], self._columns(instrument)
         assert suite
-        columns = [
-            (side, side.scored_by(instrument, repeat))
-            for repeat in range(incumbent.repeats)
-            for side in self.sides
-        ]
         tests = {test for _, column in columns for test in table.column(column)}
         due = [
             (s, c) for s, c in columns if not tests or not all(table.result(c, t) for t in tests)
@@ -174,14 +178,14 @@ def _passing(results: Results) -> set[str]:
 def _measurements(column: Series, results: Results) -> Iterator[Measurement]:
     for test, found in results.items():
         if found.outcome in _MISSING:
-            yield result(column, test, label=found.concept, failure=_MISSING[found.outcome])
+            yield column.measurement(test, label=found.concept, failure=_MISSING[found.outcome])
         else:
             score = float(found.outcome == "passed")
-            yield result(column, test, label=found.concept, score=score, seconds=found.seconds)
+            yield column.measurement(test, label=found.concept, score=score, seconds=found.seconds)
 
 
 def _mark_absent(table: Measurements, columns: list[Series]) -> None:
     concepts = {test: m.label for column in columns for test, m in table.column(column).items()}
     for column in columns:
         for test in concepts.keys() - table.column(column).keys():
-            table.add(result(column, test, label=concepts[test], failure="the test was absent"))
+            table.add(column.measurement(test, label=concepts[test], failure="the test was absent"))

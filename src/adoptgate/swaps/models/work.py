@@ -1,6 +1,6 @@
 """The measuring that a model swap takes: both sides answer, and each answer is scored."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from adoptgate.git.files import Committed
 from adoptgate.measure import comparing
 from adoptgate.measure.jobs import Call, Computation, Reading
 from adoptgate.measure.lab import Horizon, Lab
-from adoptgate.measurements import Measurements, Series
+from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.providers.messages import Reply
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.spec.checks import Check
@@ -21,6 +21,7 @@ from adoptgate.swaps.models import (
     environment,
     judges,
     needs,
+    resuming,
     review,
     series,
     suite,
@@ -49,6 +50,11 @@ class CaseWork(Work):
     @property
     def costs_anything(self) -> bool:
         return bool(self.calls or self.application)
+
+    def resumed(self, earlier: Iterable[Measurement], base: str) -> Iterable[Measurement]:
+        if not (self.application and resuming.has_changed_since(self.setting, base)):
+            return earlier
+        return resuming.in_whole_pairs(earlier, self.reusable, self.sides[1])
 
     def check(self, table: Measurements, lab: Lab) -> None:
         if self.application:
