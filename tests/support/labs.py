@@ -3,8 +3,9 @@
 from io import StringIO
 
 from adoptgate.judging.replies import Grade, Unscored, json_object
+from adoptgate.measure.account import Account
 from adoptgate.measure.jobs import Call
-from adoptgate.measure.lab import Account, Lab
+from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements, Series
 from adoptgate.providers.messages import Callee, Message, Request
 from adoptgate.spec.criteria import Criteria

@@ -9,7 +9,8 @@ from adoptgate.calibration import sheet
 from adoptgate.errors import Invalid, Place
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import KINDS, Criteria
-from adoptgate.spec.ratings import Rating, canonical
+from adoptgate.spec.numbers import canonical
+from adoptgate.spec.ratings import Rating
 from adoptgate.spec.rubrics import Graded, Labelled, Rubric
 from adoptgate.spec.samples import Sample
 from adoptgate.text import code, codes, count

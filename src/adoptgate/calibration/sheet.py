@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from adoptgate import digests
 from adoptgate.errors import Invalid, Place
 from adoptgate.spec.columns import column as column_name
-from adoptgate.spec.ratings import Rating, Ratings, canonical
+from adoptgate.spec.numbers import canonical
+from adoptgate.spec.ratings import Rating, Ratings
 from adoptgate.spec.samples import Item, Sample
 from adoptgate.text import code, codes
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from adoptgate.measure import agenda
+from adoptgate.measure.agenda import Jobs
 from adoptgate.measure.jobs import Call, Computation
-from adoptgate.measure.lab import Jobs, Lab
+from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements
 from adoptgate.providers.messages import Reply
 from adoptgate.spec.fields import Strict

@@ -4,7 +4,8 @@ from adoptgate.calibration import review as calibration
 from adoptgate.decide import review as rules
 from adoptgate.errors import Invalid, Place
 from adoptgate.host import Host
-from adoptgate.measure.lab import Account, Lab
+from adoptgate.measure.account import Account
+from adoptgate.measure.lab import Lab
 from adoptgate.snapshot import locking
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.snapshot import Snapshot, lock_path

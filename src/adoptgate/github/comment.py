@@ -10,7 +10,7 @@ from adoptgate.github import api
 from adoptgate.github.api import Api, ApiFailed, Comment
 from adoptgate.github.events import PullRequest
 from adoptgate.github.job import Job
-from adoptgate.report import markdown
+from adoptgate.report.escaping import prose
 from adoptgate.text import code
 
 ACTIONS_LOGIN = "github-actions[bot]"
@@ -71,7 +71,7 @@ class Commenter:
         return f"<!-- adoptgate {digests.short(self.gate)} -->"
 
     def _body(self, report: str) -> str:
-        footer = markdown.prose(f"Gate {code(self.gate)} at commit {code(self.pull.head[:7])}")
+        footer = prose(f"Gate {code(self.gate)} at commit {code(self.pull.head[:7])}")
         if self.job.url:
             footer += f" · [job and reports]({self.job.url})"
         stamp = f"<!-- started {self.started:.3f} -->"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
-from adoptgate.report.markdown import escape, prose
+from adoptgate.report.escaping import cell_prose, escape
 from adoptgate.text import dollars
 
 MOST_ROWS = 200
@@ -32,7 +32,7 @@ def _row(entry: Entry) -> str:
         f"{entry.at:%Y-%m-%d %H:%M}",
         f"[{entry.trial[:7]}]({entry.folder}{page})",
         entry.state,
-        prose(entry.change.replace("|", "\N{BROKEN BAR}")),
+        cell_prose(entry.change),
         dollars(entry.usd),
         escape(entry.gate),
     ]

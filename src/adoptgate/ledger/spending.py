@@ -9,7 +9,8 @@ from adoptgate.errors import Incomplete
 from adoptgate.host import Host
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import OPENED, Entry
-from adoptgate.measure.lab import Account, Lab
+from adoptgate.measure.account import Account
+from adoptgate.measure.lab import Lab
 from adoptgate.spec.criteria import Criteria
 
 WINDOW = timedelta(days=30)

@@ -26,8 +26,6 @@ from adoptgate.spec.usage import Usage
 from adoptgate.text import code
 from adoptgate.trial.record import Spend
 
-__all__ = ["Account", "Horizon", "Jobs", "Lab"]
-
 
 class Lab:
     def __init__(

@@ -8,8 +8,6 @@ from adoptgate.report.escaping import cell_prose, escape, in_html, prose
 from adoptgate.report.model import Report, Table
 from adoptgate.text import count, one_line
 
-__all__ = ["MOST_CHARACTERS", "escape", "grid", "prose", "render"]
-
 # GitHub refuses a comment of over 65,536 characters. The rest is room for its marker.
 MOST_CHARACTERS = 60_000
 _ROOM_FOR_RULES = 45_000

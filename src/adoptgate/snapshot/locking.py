@@ -9,7 +9,8 @@ from adoptgate.snapshot.resolved import Lineup
 from adoptgate.snapshot.snapshot import Snapshot, lock_path
 from adoptgate.spec.columns import folded
 from adoptgate.spec.lock import Frozen, Lock, Tie
-from adoptgate.spec.ratings import Rating, canonical
+from adoptgate.spec.numbers import canonical
+from adoptgate.spec.ratings import Rating
 
 CORRECTED_SHARE = 0.02  # of the scores; a judge that grades afresh changes far more of them
 TELLING_OVERLAP = 20  # items; on fewer, two judges may well agree by chance

@@ -16,8 +16,6 @@ from adoptgate.spec.numbers import canonical, whole_number
 from adoptgate.spec.samples import Sample, name_in
 from adoptgate.text import code, suggest
 
-__all__ = ["Rating", "Ratings", "canonical", "read_labels", "read_scores"]
-
 
 class Rating(NamedTuple):
     line: int

@@ -7,9 +7,6 @@ from typing import Any
 from adoptgate.spec import delimited, json_rows
 from adoptgate.spec.columns import Record, Wanted, column
 from adoptgate.spec.decoding import text_of
-from adoptgate.spec.numbers import number
-
-__all__ = ["Row", "number", "records", "rows"]
 
 Row = dict[str, Any]
 """By column name, in lower case. A cell is text, or a list or mapping from a JSON file."""

@@ -11,8 +11,10 @@ from adoptgate.decide.frame import Frame
 from adoptgate.decide.results import RuleResult
 from adoptgate.errors import Problem
 from adoptgate.git.repository import Repository
+from adoptgate.measure.agenda import Jobs
+from adoptgate.measure.engine import Horizon
 from adoptgate.measure.jobs import Call
-from adoptgate.measure.lab import Horizon, Jobs, Lab
+from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.report.model import Exhibit, Table
 from adoptgate.snapshot.resolved import Judge, Lineup

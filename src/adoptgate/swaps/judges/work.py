@@ -12,7 +12,8 @@ from adoptgate.measure import jobs
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurements, Series
 from adoptgate.snapshot.resolved import Judge, Panel
-from adoptgate.spec.ratings import canonical, read_scores
+from adoptgate.spec.numbers import canonical
+from adoptgate.spec.ratings import read_scores
 from adoptgate.spec.rules import Rule
 from adoptgate.swaps.judges import panel_rules, review
 from adoptgate.swaps.kind import Setting, Work

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from adoptgate import digests
 from adoptgate.errors import Incomplete, Invalid, Problem
-from adoptgate.measure.lab import Horizon, Lab
+from adoptgate.measure.engine import Horizon
+from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.spec.model_swap import ModelSwap
 from adoptgate.spec.programs import Suite

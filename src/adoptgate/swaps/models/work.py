@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from adoptgate.errors import Incomplete, Invalid, Problem
 from adoptgate.git.files import Committed
 from adoptgate.measure import comparing
+from adoptgate.measure.engine import Horizon
 from adoptgate.measure.jobs import Call, Computation, Reading
-from adoptgate.measure.lab import Horizon, Lab
+from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Measurement, Measurements, Series
 from adoptgate.providers.messages import Reply
 from adoptgate.snapshot.resolved import Judge
