@@ -129,7 +129,7 @@ def comparisons(
     The other vendor's answers are not neutral: its judges' liking for them would pass for this
     judge's dislike. They serve only where there are no others.
     """
-    known = {system: vendors.of_name(system) or system.casefold() for system in set(systems)}
+    known = {system: vendors.of_word(system) for system in set(systems)}
     makers = np.array([known[system] for system in systems])
     seats = by_vendor(panel)
     for judge in judges:

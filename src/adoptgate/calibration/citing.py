@@ -7,9 +7,10 @@ from adoptgate.calibration.tables import figure
 from adoptgate.measure import comparing
 from adoptgate.measurements import Measurement, Measurements
 from adoptgate.report.model import Table
+from adoptgate.snapshot.resolved import panel_identity
 from adoptgate.text import code, codes
 from adoptgate.trial.evidence import Evidence
-from adoptgate.trial.licence import Held, Licence, Sitting, panel_identity
+from adoptgate.trial.licence import Held, Licence, Sitting
 
 
 def kappa_of(held: Held) -> float | None:

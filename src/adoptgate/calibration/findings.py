@@ -9,21 +9,21 @@ import numpy as np
 
 from adoptgate import digests
 from adoptgate.calibration import biases, probes, validity
-from adoptgate.calibration.people import People, defined, leaders
+from adoptgate.calibration.people import People, leaders
 from adoptgate.decide import rules
 from adoptgate.decide.frame import Frame, passes
 from adoptgate.decide.metrics.people import at_the_extremes
 from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.decide.results import RuleResult
 from adoptgate.measurements import Measurements, Series
-from adoptgate.snapshot.resolved import Judge
+from adoptgate.snapshot.resolved import Judge, panel_identity
 from adoptgate.spec.calibration import Calibration
 from adoptgate.spec.rules import Rule
 from adoptgate.stats import agreement
-from adoptgate.stats.arrays import Floats
+from adoptgate.stats.arrays import Floats, defined
 from adoptgate.trial.evidence import Evidence
 from adoptgate.trial.labelled import LabelledItem
-from adoptgate.trial.licence import Kappa, Licence, Sitting, panel_identity
+from adoptgate.trial.licence import Kappa, Licence, Sitting
 from adoptgate.verdicts import Status
 
 LABELLED = "labelled-"

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from adoptgate.calibration.findings import Findings
-from adoptgate.calibration.people import defined
 from adoptgate.decide.frame import Frame
 from adoptgate.decide.rules import SHOWN_TAIL
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.spec.fields import Strict
 from adoptgate.stats import agreement, means
-from adoptgate.stats.arrays import Floats, Interval
+from adoptgate.stats.arrays import Floats, Interval, defined
 
 
 class Measures(Strict):

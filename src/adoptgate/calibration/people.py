@@ -10,7 +10,7 @@ import numpy as np
 from adoptgate.decide.frame import passes
 from adoptgate.stats import agreement
 from adoptgate.stats.agreement import Agreement
-from adoptgate.stats.arrays import Floats, Mask
+from adoptgate.stats.arrays import Floats, Mask, defined
 from adoptgate.trial.labelled import LabelledItem
 from adoptgate.trial.licence import Figures, Scheme
 
@@ -101,7 +101,3 @@ def leaders(votes: Floats, classes: int) -> Mask:
     """For each class (rows) and item, whether no other class has more votes."""
     tally = np.array([(votes == one).sum(axis=0) for one in range(classes)])
     return np.asarray(tally == tally.max(axis=0))
-
-
-def defined(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None

@@ -12,13 +12,14 @@ from adoptgate.calibration.disagreements import Disagreements
 from adoptgate.calibration.evidence import CalibrationEvidence
 from adoptgate.calibration.findings import Findings
 from adoptgate.calibration.measures import Measures
-from adoptgate.calibration.people import defined
 from adoptgate.calibration.tables import figure
 from adoptgate.errors import Place, Problem
 from adoptgate.report.model import Report, Table, Tone, table
+from adoptgate.snapshot.resolved import panel_identity
 from adoptgate.spec.criteria import Exemption
+from adoptgate.stats.arrays import defined
 from adoptgate.text import code, codes, count
-from adoptgate.trial.licence import Held, panel_identity
+from adoptgate.trial.licence import Held
 
 Outcome = Literal["licensed", "unlicensed", "lost", "invalid", "incomplete"]
 EXIT_CODES: dict[Outcome, int] = {

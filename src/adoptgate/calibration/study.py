@@ -70,8 +70,8 @@ def plan(
         lacking=[*islice(labels.lacking_slices(gate, labelled), 5)],
     )
     by_id = {item.id: item for item in labelled.sample.items}
-    ids = items.seeded_order(sitting.sample, (item.id for item in labelled.items))
-    study = Study(sitting, labelled.items, [by_id[item] for item in ids])
+    order = items.seeded_order(sitting.sample, (by_id[item.id] for item in labelled.items))
+    study, ids = Study(sitting, labelled.items, order), [item.id for item in order]
     calls = {}
     for seated in sides:
         for judge in seated.judges:

@@ -7,16 +7,16 @@ import numpy as np
 from adoptgate.calibration import biases, probes, validity
 from adoptgate.calibration.findings import Findings
 from adoptgate.calibration.measures import Measures
-from adoptgate.calibration.people import People, defined
+from adoptgate.calibration.people import People
 from adoptgate.decide.frame import Frame
 from adoptgate.decide.metrics import people as of_people
 from adoptgate.decide.rules import SHOWN_TAIL
 from adoptgate.report.model import Table, table
-from adoptgate.snapshot.resolved import Judge
+from adoptgate.snapshot.resolved import Judge, panel_identity
 from adoptgate.stats import agreement, association
-from adoptgate.stats.arrays import TOLERANCE, Interval
+from adoptgate.stats.arrays import TOLERANCE, Interval, defined
 from adoptgate.text import code, codes, count
-from adoptgate.trial.licence import Scheme, panel_identity
+from adoptgate.trial.licence import Scheme
 
 PANEL = "Panel"
 FEWEST_TO_TELL = 5  # items outside a slice's commonest class

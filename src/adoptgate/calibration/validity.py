@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from adoptgate import digests
-from adoptgate.snapshot.resolved import Judge
+from adoptgate.snapshot.resolved import Judge, panel_identity
 from adoptgate.spec.calibration import Calibration
 from adoptgate.stats.arrays import TOLERANCE
 from adoptgate.text import code, codes, count
-from adoptgate.trial.licence import Figures, Held, Licence, panel_identity
+from adoptgate.trial.licence import Figures, Held, Licence
 from adoptgate.verdicts import Status
 
 GATE = "gate"

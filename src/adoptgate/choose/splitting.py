@@ -38,7 +38,8 @@ def _screened(sample: Sample, share: float) -> set[str]:
             "Add items on other tasks.",
             Place(sample.path),
         )
-    first, *middle, _ = (groups[name] for name in seeded_order(sample.digest, groups))
+    leaders = (item for item in sample.items if item.id in groups)
+    first, *middle, _ = (groups[item.id] for item in seeded_order(sample.digest, leaders))
     chosen = {*first}
     for group in middle:
         if len(chosen) + len(group) / 2 <= share * len(sample):

@@ -21,6 +21,10 @@ class Shown(Strict):
     detail: str = ""
     interval: str = ""
 
+    @property
+    def result(self) -> str:
+        return f"{self.value} ({self.detail})" if self.detail else self.value
+
 
 class RuleResult(Strict):
     metric: str

@@ -10,7 +10,7 @@ from adoptgate.decide.metrics.metric import Metric
 from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.decide.results import RuleResult, Shown, SliceResult
 from adoptgate.spec.rules import Rule
-from adoptgate.stats.arrays import TOLERANCE, Interval
+from adoptgate.stats.arrays import TOLERANCE, Interval, defined
 from adoptgate.text import code, codes, count
 from adoptgate.verdicts import Status
 
@@ -51,22 +51,22 @@ def evaluate(rule: Rule, frame: Frame, doubt: str | None = None) -> RuleResult:
         key=lambda found: (_WORST_FIRST.index(found.status), _margin_or_least(rule, found)),
     )
     worst = findings[0]
-    defined = math.isfinite(worst.value)
+    has_value = math.isfinite(worst.value)
     interval = None
-    if defined and metric.estimator.has_interval:
+    if has_value and metric.estimator.has_interval:
         interval = metric.estimator.interval(worst.scored, SHOWN_TAIL)
     slices = [
-        SliceResult(name=f.name, items=len(f.scored), value=_finite(f.value), status=f.status)
+        SliceResult(name=f.name, items=len(f.scored), value=defined(f.value), status=f.status)
         for f in findings
     ]
     return RuleResult(
         metric=rule.metric,
-        value=_finite(worst.value),
-        interval=interval and (interval[0], _finite(interval[1])),
+        value=defined(worst.value),
+        interval=interval and (interval[0], defined(interval[1])),
         status=worst.status,
         rule=rule,
-        bounds=(worst.decided_on[0], _finite(worst.decided_on[1]))
-        if defined and rule.confidence
+        bounds=(worst.decided_on[0], defined(worst.decided_on[1]))
+        if has_value and rule.confidence
         else None,
         estimated_from=len(worst.scored) if not frame.scored.all() else None,
         why=worst.why,
@@ -74,7 +74,7 @@ def evaluate(rule: Rule, frame: Frame, doubt: str | None = None) -> RuleResult:
         shown=Shown(
             title=title(rule),
             limit=limit(rule),
-            value=_show_against(rule, worst.value) if defined else "no value",
+            value=_show_against(rule, worst.value) if has_value else "no value",
             detail="; ".join(filter(None, _details(rule, metric, findings))),
             interval=" to ".join(map(metric.show, interval)) if interval else "",
         ),
@@ -155,7 +155,3 @@ def _show_against(rule: Rule, value: float) -> str:
 
 def _margin_or_least(rule: Rule, found: _Finding) -> float:
     return margin(rule, found.decided_on) if math.isfinite(found.value) else -math.inf
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None

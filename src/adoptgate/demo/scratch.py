@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TextIO
 
+from adoptgate import DEFAULT_CRITERIA
 from adoptgate.demo.simulation import Row, simulate
 from adoptgate.errors import Invalid
 from adoptgate.gate import flow, freezing
@@ -19,7 +20,6 @@ from adoptgate.text import one_line
 ANSWERS, SYSTEMS = 960, 23
 # Chosen because it gives a near miss: one rule of the six fails, and narrowly.
 SEED = 394
-GATE = ".adoptgate/criteria.yaml"
 BRANCH = "cheaper-judge"
 
 
@@ -27,7 +27,7 @@ def run(root: Path, env: Mapping[str, str], log: TextIO) -> Outcome:
     """Builds the repository in an empty folder, and runs the gate on its swap."""
     env = _without_git_settings(env)
     _initialise(root, env)
-    folder, data = (root / GATE).parent, simulate(ANSWERS, SYSTEMS, SEED)
+    folder, data = (root / DEFAULT_CRITERIA).parent, simulate(ANSWERS, SYSTEMS, SEED)
     criteria, lineup = (
         files(__package__).joinpath(name).read_bytes() for name in ("criteria.yaml", "lineup.yaml")
     )
@@ -36,9 +36,9 @@ def run(root: Path, env: Mapping[str, str], log: TextIO) -> Outcome:
         host = Host(repository, env, log)
         for name, rows in data.items():
             _write_csv(folder / name, rows)
-        (root / GATE).write_bytes(criteria)
+        (root / DEFAULT_CRITERIA).write_bytes(criteria)
         (folder / "lineup.yaml").write_bytes(lineup)
-        freezing.freeze(host, GATE)
+        freezing.freeze(host, DEFAULT_CRITERIA)
         base = _commit(repository, "Register the pass marks and the simulated sample")
 
         repository.run("switch", "--quiet", "--create", BRANCH)
@@ -46,7 +46,7 @@ def run(root: Path, env: Mapping[str, str], log: TextIO) -> Outcome:
         swapped = lineup.replace(b"label: v1", b"label: v2").replace(b"large.csv", b"small.csv")
         (folder / "lineup.yaml").write_bytes(swapped)
         head = _commit(repository, "Swap the first judge for a cheaper one")
-        return flow.run(host, Proposal(GATE, base, head))
+        return flow.run(host, Proposal(DEFAULT_CRITERIA, base, head))
 
 
 def _without_git_settings(env: Mapping[str, str]) -> dict[str, str]:

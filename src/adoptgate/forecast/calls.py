@@ -11,6 +11,7 @@ from adoptgate.measurements import Measurements
 from adoptgate.providers.messages import Reply
 from adoptgate.spec.fields import Strict
 from adoptgate.spec.samples import Item
+from adoptgate.spec.usage import known_total
 from adoptgate.swaps.kind import Work
 
 # For a judge's prompt around an answer that has not been given yet.
@@ -29,8 +30,8 @@ class Bill(Strict):
     def __add__(self, other: "Bill") -> "Bill":
         return Bill(
             calls=self.calls + other.calls,
-            likely_usd=_sum(self.likely_usd, other.likely_usd),
-            worst_usd=_sum(self.worst_usd, other.worst_usd),
+            likely_usd=known_total([self.likely_usd, other.likely_usd]),
+            worst_usd=known_total([self.worst_usd, other.worst_usd]),
         )
 
 
@@ -73,7 +74,3 @@ def _longest(need: Call | Computation) -> int:
 
 def _filler(tokens: int) -> Reply:
     return Reply("x" * CHARACTERS_A_TOKEN * tokens)
-
-
-def _sum(one: float | None, other: float | None) -> float | None:
-    return None if one is None or other is None else one + other

@@ -131,7 +131,7 @@ def _inherited(
     *,
     partial: bool,
 ) -> list[RuleResult]:
-    section = type(today).model_validate(earlier.section)
+    section = earlier.read(today)
     same_footing = earlier.items is None and (
         section.model_dump(exclude=_PROCEDURE) == today.model_dump(exclude=_PROCEDURE)
     )
@@ -156,8 +156,7 @@ def _by_the_rules(
     binding = [result for result in results if result.binding]
     if missed := [result for result in binding if result.status == "fail"]:
         first, size = missed[0], len(evidence.items)
-        detail = f" ({first.shown.detail})" if first.shown.detail else ""
-        found = f"{first.shown.value}{detail}, and must be {first.shown.limit}"
+        found = f"{first.shown.result}, and must be {first.shown.limit}"
         early_note = f", enough to show that all {size:,} items together miss it" if stop else ""
         earlier = " by an earlier rule that still binds" if first.inherited_from else ""
         more = f"; {count(len(missed) - 1, 'more rule')} missed too" if len(missed) > 1 else ""

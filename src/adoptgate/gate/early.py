@@ -20,8 +20,7 @@ class Lookout:
         """The evidence's table may still be filling."""
         assert section.stop_early
         self._evidence, self._section = evidence, section
-        by_id = {item.id: item for item in evidence.items}
-        self.order = [by_id[i] for i in items.seeded_order(evidence.record.trial.sample, by_id)]
+        self.order = items.seeded_order(evidence.record.trial.sample, evidence.items)
         kind = SWAP_KINDS[evidence.record.trial.kind]
         rules = [  # the watch passes over an advisory rule
             r if kind.is_on_every_item(section, r) else r.model_copy(update={"advisory": True})

@@ -16,7 +16,7 @@ from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import Entry
 from adoptgate.report.model import GateReport
 from adoptgate.snapshot.identities import resolve
-from adoptgate.snapshot.resolved import Judge
+from adoptgate.snapshot.resolved import Judge, panel_identity
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Criteria, Exemption
 from adoptgate.spec.numbers import canonical
@@ -24,7 +24,7 @@ from adoptgate.spec.rubrics import Graded
 from adoptgate.swaps.judges.work import JudgeWork
 from adoptgate.swaps.kind import Work
 from adoptgate.text import code, codes
-from adoptgate.trial.licence import Held, Licence, panel_identity
+from adoptgate.trial.licence import Held, Licence
 from adoptgate.trial.record import Ruling, Standing, Trial
 
 ESCAPE = "Or, to go ahead without one, merge `{allow: unlicensed, reason: ...}` under `exceptions`."

@@ -16,7 +16,6 @@ from adoptgate.report.model import TONES, GateReport, Report
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Criteria
-from adoptgate.spec.usage import known_total
 from adoptgate.trial.record import Spend
 from adoptgate.verdicts import Verdict
 
@@ -97,10 +96,6 @@ def _together(parts: Sequence[GateReport], gate: str) -> GateReport:
             "warnings": [*dict.fromkeys(w for part in parts for w in part.warnings)],
             "exceptions": [*dict.fromkeys(e for part in parts for e in part.exceptions)],
             "provenance": {name: fact for p in parts for name, fact in p.provenance.items()},
-            "spend": Spend(
-                calls=sum(part.spend.calls for part in parts),
-                usd=known_total(part.spend.usd for part in parts),
-                unconfirmed_usd=sum(part.spend.unconfirmed_usd for part in parts),
-            ),
+            "spend": Spend.total([part.spend for part in parts]),
         }
     )

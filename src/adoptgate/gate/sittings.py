@@ -12,7 +12,7 @@ from adoptgate.calibration.study import Seated, Study
 from adoptgate.gate import exemptions
 from adoptgate.ledger import reuse
 from adoptgate.ledger.branch import Ledger
-from adoptgate.ledger.entries import SUPERSEDED, Entry
+from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
 from adoptgate.measurements import Measurement, Series
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.snapshot.snapshot import Snapshot
@@ -77,7 +77,7 @@ class Sittings:
         if any(exemptions.retry_of(self._gate.criteria, sitting.id) for _, sitting in runs):
             return new
         age = self._now - latest.began
-        unsettled = runs[-1][0].state in ("opened", "incomplete", "lost") and age < RERUN
+        unsettled = runs[-1][0].state in (OPENED, "incomplete", "lost") and age < RERUN
         if age < timedelta(days=section.valid_days) and (unsettled or not afresh):
             return latest
         return new.model_copy(update={"first": latest.first})
@@ -88,7 +88,7 @@ class Sittings:
         for entry, other in self._past:
             if other.rubric == sitting.rubric:
                 break
-            if entry.kind == KIND and entry.state != "opened":
+            if entry.kind == KIND and entry.state != OPENED:
                 earlier[other.labelled] = entry
         self._ledger.prefetch((entry, evidence.LABELLED) for entry in earlier.values())
         return {

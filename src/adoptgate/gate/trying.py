@@ -137,7 +137,7 @@ class Trying:
         work = kind.work(setting)
         standing = self._standing(work)
         if section and standing.earlier_rules:
-            sections = [type(section).model_validate(old.section) for old in standing.earlier_rules]
+            sections = [old.read(section) for old in standing.earlier_rules]
             work = kind.work(replace(setting, earlier_sections=sections))
         licensing.calibrate_candidate(work, swap, trial, self._ledger, self._host.now())
         return work, self._licences.enforce(standing, work, trial)

@@ -20,8 +20,7 @@ def render(report: Report) -> bytes:
     for result in report.rules:
         shown = result.shown
         name = f"{result.metric}: {layout.rule_title(result)}, {shown.limit}"
-        found = f"{shown.value} ({shown.detail})" if shown.detail else shown.value
-        cases.append(_case(name, _outcome(report, result), f"{found} against {shown.limit}"))
+        cases.append(_case(name, _outcome(report, result), f"{shown.result} against {shown.limit}"))
     suite, document, written = TestSuite("adoptgate"), JUnitXml(), io.BytesIO()
     suite.add_testcases(cases)
     document.add_testsuite(suite)

@@ -119,7 +119,7 @@ def _rule_cells(result: RuleResult) -> list[str]:
         "miss" if advisory_miss else _STATUS_WORDS[result.status],
         layout.rule_title(result),
         shown.limit,
-        f"{shown.value} ({shown.detail})" if shown.detail else shown.value,
+        shown.result,
         shown.interval,
     ]
 

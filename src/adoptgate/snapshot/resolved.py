@@ -1,5 +1,7 @@
 """A lineup with every file read and every identity worked out. The ledger stores these."""
 
+from collections.abc import Iterable
+
 from adoptgate import digests
 from adoptgate.providers.messages import Callee
 from adoptgate.spec.fields import Strict
@@ -35,13 +37,17 @@ class Model(Member):
     tools: list[Tool] = []
 
 
+def panel_identity(judges: Iterable[str]) -> str:
+    return digests.short(sorted(judges))
+
+
 class Panel(Strict):
     label: str
     judges: list[Judge]
 
     @property
     def identity(self) -> str:
-        return digests.short(sorted(judge.identity for judge in self.judges))
+        return panel_identity(judge.identity for judge in self.judges)
 
     def without(self, other: "Panel") -> list[Judge]:
         theirs = {judge.identity for judge in other.judges}

@@ -36,8 +36,13 @@ def of_name(model: str) -> str | None:
     return None
 
 
+def of_word(written: str) -> str:
+    """For a vendor that is named outright, and may be one that is not listed here."""
+    return of_name(written) or written.strip().casefold()
+
+
 def of(member: Member) -> str | None:
     """As declared, or else as the model's name shows. None is unknown."""
     if member.vendor:
-        return of_name(member.vendor) or member.vendor.strip().casefold()
+        return of_word(member.vendor)
     return of_name(member.callee.model if member.callee else getattr(member, "name", ""))

@@ -1,4 +1,6 @@
-"""Names for the arrays that the statistics take."""
+"""The arrays and numbers that the statistics take and give."""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,3 +12,8 @@ Interval = tuple[float, float]
 
 # Far above float noise, and far below any difference that a sample can show.
 TOLERANCE = 1e-9
+
+
+def defined(value: float) -> float | None:
+    """As JSON can hold it."""
+    return float(value) if math.isfinite(value) else None

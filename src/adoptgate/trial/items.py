@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from adoptgate import digests, jsonlines
-from adoptgate.spec.samples import Sample
+from adoptgate.spec.samples import Item, Sample
 
 
 @dataclass(slots=True)
@@ -17,6 +18,9 @@ class StoredItem:
     length: int | None = None
     """Of the stored answer, in characters."""
     slices: dict[str, str] = field(default_factory=dict)
+
+
+Named = TypeVar("Named", Item, StoredItem)
 
 
 def store(sample: Sample, slices: Iterable[str]) -> list[StoredItem]:
@@ -54,9 +58,9 @@ def shared(then: Sequence[StoredItem], now: Sequence[StoredItem]) -> dict[str, s
     return matches
 
 
-def seeded_order(sample_digest: str, ids: Iterable[str]) -> list[str]:
+def seeded_order(sample_digest: str, things: Iterable[Named]) -> list[Named]:
     """The order in which items are measured. Nobody picks it, and anyone can repeat it."""
-    return sorted(ids, key=lambda item: digests.of_bytes(f"{sample_digest}:{item!a}".encode()))
+    return sorted(things, key=lambda one: digests.of_bytes(f"{sample_digest}:{one.id!a}".encode()))
 
 
 def render(items: Iterable[StoredItem]) -> bytes:

@@ -4,7 +4,6 @@ A licence stores figures, never a permission. What they permit is worked out eac
 criteria of the day.
 """
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -12,10 +11,6 @@ from adoptgate import digests
 from adoptgate.spec.calibration import Level
 from adoptgate.spec.fields import Strict
 from adoptgate.verdicts import Status
-
-
-def panel_identity(judges: Iterable[str]) -> str:
-    return digests.short(sorted(judges))
 
 
 class Scheme(Strict):

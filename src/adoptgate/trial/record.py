@@ -1,5 +1,6 @@
 """`trial.json`: what was tried, by which run, and what had gone before."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, Self
 
@@ -10,6 +11,8 @@ from adoptgate.errors import Problem
 from adoptgate.snapshot.resolved import Lineup, Member, Model, Panel
 from adoptgate.spec.criteria import KINDS, Exemption, Kind
 from adoptgate.spec.fields import Json, Strict
+from adoptgate.spec.rules import SwapSection
+from adoptgate.spec.usage import known_total
 from adoptgate.text import count, dollars
 from adoptgate.trial.licence import Held, Sitting
 from adoptgate.verdicts import Verdict
@@ -59,6 +62,14 @@ class Spend(Strict):
     """None is unknown."""
     unconfirmed_usd: float = Field(0, exclude_if=lambda usd: not usd)
     """The most that attempts whose cost never became known may have added."""
+
+    @classmethod
+    def total(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            calls=sum(part.calls for part in parts),
+            usd=known_total(part.usd for part in parts),
+            unconfirmed_usd=sum(part.unconfirmed_usd for part in parts),
+        )
 
     def stated(self, budget: float | None, before: float = 0) -> str:
         sentences = []
@@ -127,6 +138,10 @@ class EarlierRules(Strict):
     section: Json
     items: list[str] | None = None
     """None where they are the whole of today's sample."""
+
+    def read(self, like: SwapSection) -> SwapSection:
+        """`like` is today's section of the same kind."""
+        return type(like).model_validate(self.section)
 
 
 class Standing(Strict):

@@ -49,12 +49,12 @@ def kinship(
     host: Host, gate: str, teachers: Sequence[Member], candidates: Sequence[str]
 ) -> Iterator[str]:
     """Warnings for teachers who share a vendor with a model that will be tried on their cases."""
-    makers = {name: vendors.of_name(name) or name.casefold() for name in candidates}
+    makers = {name: vendors.of_word(name) for name in candidates}
     with suppress(Invalid):  # there may be no lineup yet
         model = Snapshot(WorkTree(host.repository.root), gate).lineup.model
         if model and model.use:
             named = model.vendor or model.use.partition("/")[2]
-            makers[model.use] = vendors.of_name(named) or named.casefold()
+            makers[model.use] = vendors.of_word(named)
     for teacher in teachers:
         own = vendors.of(teacher)
         if kin := [

@@ -11,6 +11,7 @@ from adoptgate.choose.rank.scoresheet import Scoresheet
 from adoptgate.choose.rank.standings import Standings, work_out
 from adoptgate.decide.metrics.panel import DISCRIMINATING_SPAN
 from adoptgate.panels import agreement, ranking, wording
+from adoptgate.stats.arrays import defined
 from adoptgate.text import code, codes, count
 
 
@@ -43,7 +44,7 @@ def report(sheet: Scoresheet) -> RankReport:
         ties=[(names[one], names[other]) for one, other in standings.ties],
         domains=results.domains(sheet, standings),
         domain_agreement=results.domain_agreement(standings),
-        panel_reliability=results.known(standings.health.reliability(range(len(layout.judges)))),
+        panel_reliability=defined(standings.health.reliability(range(len(layout.judges)))),
         discriminating_share=standings.discriminating.mean(),
         licensed=sheet.licensed,
     )

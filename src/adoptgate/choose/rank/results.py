@@ -12,7 +12,7 @@ from adoptgate.panels.health import length_bias
 from adoptgate.panels.ranking import Ranking
 from adoptgate.report.model import Report
 from adoptgate.spec.fields import Strict
-from adoptgate.stats.arrays import Interval
+from adoptgate.stats.arrays import Interval, defined
 
 
 class JudgeResult(Strict):
@@ -72,10 +72,6 @@ class RankReport(Report):
         return False
 
 
-def known(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
 def judges(sheet: Scoresheet, standings: Standings) -> list[JudgeResult]:
     layout, agreed = sheet.layout, standings.health.agreement
     missing = np.delete(np.isnan(sheet.scores) & layout.allowed, [*sheet.forfeits], 1).sum(axis=1)
@@ -87,7 +83,7 @@ def judges(sheet: Scoresheet, standings: Standings) -> list[JudgeResult]:
             vendor=layout.vendors[layout.judges[judge]],
             missing=missing[judge],
             sits_out=[layout.systems.names[s] for s in np.flatnonzero(layout.sits_out[judge])],
-            length_bias=known(length_bias(sheet.scores[judge], sheet.lengths)),
+            length_bias=defined(length_bias(sheet.scores[judge], sheet.lengths)),
         )
         for judge in agreed.order
     ]
@@ -128,7 +124,7 @@ def domain_agreement(standings: Standings) -> list[DomainPair]:
     """Least alike first."""
     pairs = [
         DomainPair(
-            domains=(one, other), tau=known(ranking.kendall_tau(first.scores, second.scores))
+            domains=(one, other), tau=defined(ranking.kendall_tau(first.scores, second.scores))
         )
         for (one, first), (other, second) in combinations(standings.domains.items(), 2)
     ]
@@ -137,4 +133,4 @@ def domain_agreement(standings: Standings) -> list[DomainPair]:
 
 def _score(found: Ranking, system: int) -> float | None:
     """Levelling the judges can carry a score just past the end of the scale."""
-    return known(np.clip(found.scores[system], 0, 1))
+    return defined(np.clip(found.scores[system], 0, 1))

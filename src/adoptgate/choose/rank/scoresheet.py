@@ -119,7 +119,7 @@ def _vendors(
     for name, vendor in declared.items():
         if name not in found:
             raise Invalid(f"No judge or system is named {code(name)}.", suggest(name, found))
-        found[name] = vendors.of_name(vendor) or vendor.casefold()
+        found[name] = vendors.of_word(vendor)
     return found
 
 

@@ -67,7 +67,7 @@ def _check_attempts(
     if not (section and (new := [name for name in unmeasured if name not in begun])):
         return
     standing = unmeasured[new[0]]
-    earlier = [type(section).model_validate(old.section) for old in standing.earlier_rules]
+    earlier = [old.read(section) for old in standing.earlier_rules]
     most = min(rules.max_attempts for rules in (section, *earlier))
     used = sum(not exemptions.retry_of(base.criteria, one.trial) for one in standing.attempts)
     if len(new) > most - used:

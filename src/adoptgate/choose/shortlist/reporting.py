@@ -37,12 +37,7 @@ def report(shortlist: Shortlist, confirm: Callable[[Entrant], Sequence[Step]]) -
     unfinished = [one for one in found if one.verdict in ("incomplete", "invalid")]
     verdict: Verdict = unfinished[0].verdict if unfinished else "adopt" if passed else "reject"
     steps = confirm(ranked[0][0]) if passed and not unfinished else []
-    costs = [row.spend.usd for row in rows if row.spend.usd is not None]
-    spend = Spend(
-        calls=sum(row.spend.calls for row in rows),
-        usd=sum(costs) if len(costs) == len(rows) else None,
-        unconfirmed_usd=sum(row.spend.unconfirmed_usd for row in rows),
-    )
+    spend = Spend.total([row.spend for row in rows])
     trial = shortlist.entrants[0].trial
     size = max(one.items.total for one in found)
     return ShortlistReport(

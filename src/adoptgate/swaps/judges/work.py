@@ -94,13 +94,12 @@ def plan(setting: Setting) -> Work:
         review.check_bias(rule, proposed, base, place)
         panel_rules.check(rule, sample, proposed, place)
 
-    by_id = {item.id: item for item in sample.items}
-    order = items.seeded_order(sample.digest, by_id)
+    order = items.seeded_order(sample.digest, sample.items)
     judges = list({judge.identity: judge for judge in (*old.judges, *new.judges)}.values())
     retested = {judge.identity: judge for judge in old.judges if judge.callee and section.retest}
     for judge in retested.values():
         prompts.check_sample(judge.rubric, sample)
-    again = frozenset(order[: section.retest])
+    again = frozenset(item.id for item in order[: section.retest or 0])
     rules = [rule for each in (section, *setting.earlier_sections) for rule in each.rules]
     probing = {
         call.series: call
@@ -114,7 +113,7 @@ def plan(setting: Setting) -> Work:
         setting=setting,
         judges=judges,
         rules=rules,
-        order=[by_id[item] for item in order],
+        order=order,
         items=items.store(sample, [rule.each for rule in rules if rule.each]),
         jobs=[*(jobs.grading(judge) for judge in judges if judge.callee), *probing.values()],
         optional_jobs=[jobs.grading(j, repeat=RETEST, only=again) for j in retested.values()],

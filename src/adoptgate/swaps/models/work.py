@@ -188,14 +188,13 @@ def plan(setting: Setting) -> Work:
         jobs.add_scoring(section, null)
         jobs.add_comparing(section, sides[0], null)
 
-    by_id = {item.id: item for item in sample.items}
     return CaseWork(
         setting=setting,
         sides=sides,
         functions=jobs.functions,
         application=application,
         replies={(r.measurement.series, r.measurement.id): r.reply for r in recorded if r.reply},
-        order=[by_id[item] for item in items.seeded_order(sample.digest, by_id)],
+        order=items.seeded_order(sample.digest, sample.items),
         items=items.store(
             sample, ["concept", *(r.each for s in sections for r in s.rules if r.each)]
         ),
