@@ -23,7 +23,7 @@ def run(contest: Contest, results: Sequence[RuleResult]) -> Control:
         return Control()
     would_adopt = all(result.status == "pass" for result in results if result.binding)
     control = _null_answer(contest, would_adopt=would_adopt)
-    if would_adopt and not control.ruling and _nothing_passes(contest.frame(None)):
+    if would_adopt and not control.ruling and _nothing_passes(contest(None)):
         return control._replace(
             ruling=Ruling(
                 verdict="invalid",
@@ -47,7 +47,7 @@ def _null_answer(contest: Contest, *, would_adopt: bool) -> Control:
     sides = contest.sides[0], series.null_side(section.null_answer)
     null = Contest(contest.evidence, section, sides)
     results = [
-        rules.evaluate(rule, null.frame(rule))
+        rules.evaluate(rule, null(rule))
         for rule in section.rules
         if not rule.advisory and needs.is_about_quality(rule)
     ]

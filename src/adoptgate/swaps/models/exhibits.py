@@ -12,7 +12,7 @@ from adoptgate.providers.messages import Reply
 from adoptgate.report.model import Bar, Bars, Exhibit, Listing
 from adoptgate.stats.arrays import Floats
 from adoptgate.swaps.kind import Frames, Work
-from adoptgate.swaps.models import environment, needs, series, tables
+from adoptgate.swaps.models import environment, needs, tables
 from adoptgate.swaps.models.answers import transcript
 from adoptgate.swaps.models.frames import Contest
 from adoptgate.swaps.models.scoring import Scoring
@@ -24,9 +24,8 @@ _ELSEWHERE = "(Given in an earlier run. The ledger keeps no text.)"
 
 
 def exhibits(evidence: Evidence, frames: Frames, work: Work, lab: Lab) -> list[Exhibit]:
-    section, frame = evidence.criteria.model_swap, frames(None)
-    assert section
-    contest = Contest(evidence, section, series.sides_in(evidence))
+    assert isinstance(frames, Contest)
+    contest, frame = frames, frames(None)
     scored = frame.take(frame.scored)
     if not len(scored):
         return []

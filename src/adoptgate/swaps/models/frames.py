@@ -33,11 +33,11 @@ _REQUIRED: dict[needs.Basis, tuple[str, ...]] = {
 
 def frames(evidence: Evidence, section: SwapSection) -> Frames:
     assert isinstance(section, ModelSwap)
-    return Contest(evidence, section, series.sides_in(evidence)).frame
+    return Contest(evidence, section, series.sides_in(evidence))
 
 
 class Contest:
-    """The incumbent against the candidate, or against the null answer.
+    """The incumbent against the candidate, or against the null answer, as `Frames`.
 
     Besides the columns that metrics read, each frame has `row`: the item's place in the evidence.
     """
@@ -49,7 +49,7 @@ class Contest:
         self.before, self.after = (Scoring(evidence, section, side) for side in sides)
         self.scoped = cache(self._scoped)
 
-    def frame(self, rule: Rule | None) -> Frame:
+    def __call__(self, rule: Rule | None) -> Frame:
         if rule is None:
             binding = [rule for rule in self.section.rules if not rule.advisory]
             bases = {needs.basis(rule) for rule in binding if needs.is_about_quality(rule)}

@@ -9,7 +9,7 @@ from adoptgate.decide.metrics.panel import DISCRIMINATING_SPAN
 from adoptgate.decide.results import RuleResult
 from adoptgate.stats.arrays import TOLERANCE
 from adoptgate.swaps.kind import Frames, Story
-from adoptgate.swaps.models import controls, needs, series, tables
+from adoptgate.swaps.models import controls, needs, tables
 from adoptgate.swaps.models.frames import OUTCOMES, Contest
 from adoptgate.text import codes, count
 from adoptgate.trial.change import describe
@@ -20,10 +20,8 @@ _MOST_INCONSISTENT = 1 / 3
 
 
 def tell(evidence: Evidence, frames: Frames, results: Sequence[RuleResult]) -> Story:
-    section = evidence.criteria.model_swap
-    assert section
-    contest = Contest(evidence, section, series.sides_in(evidence))
-    frame = contest.frame(None)
+    assert isinstance(frames, Contest)
+    contest, section, frame = frames, frames.section, frames(None)
     scored, control = frame.take(frame.scored), controls.run(contest, results)
     size = count(len(frame), "test" if section.suite else "case")
     if section.repeats > 1:
@@ -64,9 +62,7 @@ def _summary(contest: Contest, scored: Frame) -> Iterator[str]:
         f"{telling:,} of {count(len(scored), noun)} ({telling / len(scored):.0%}) "
         f"{'tells' if telling == 1 else 'tell'} the two models apart."
     )
-    if contest.section.suite and (
-        left_out := len(contest.evidence.items) - len(contest.frame(None))
-    ):
+    if contest.section.suite and (left_out := len(contest.evidence.items) - len(contest(None))):
         yield (
             f"Left out of the rates: {count(left_out, 'test')}, passing even with a model that "
             "does not exist, or no longer in the suite."
