@@ -4,6 +4,7 @@ import hashlib
 import json
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_LETTERS = str.maketrans("0123456789", "ghjkmnpqrs")
 
 
 def of_bytes(data: bytes) -> str:
@@ -18,3 +19,8 @@ def of(value: object) -> str:
 def short(value: object) -> str:
     """A digest for names that people read and that every measurement repeats."""
     return of(value)[:16]
+
+
+def in_letters(value: object) -> str:
+    """A digest that no judge takes for a score, and no spreadsheet for a number or a date."""
+    return of(value)[:12].translate(_LETTERS)

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from adoptgate.calibration.findings import Findings
-from adoptgate.judging import replies
 from adoptgate.measure.lab import Lab
 from adoptgate.report.model import Listing, Table, table
 from adoptgate.spec.samples import Item
@@ -97,8 +96,6 @@ class Disagreements:
         found = []
         for judge in self._findings.panel:
             result = self._findings.table.result(self._findings.series(judge), item.id)
-            if result and (reply := lab.reply(result)):
-                grade = replies.read(judge.rubric, reply.text, item.text("output"))
-                if isinstance(grade, replies.Grade):
-                    found.append(f"{judge.name}: {grade.reason.strip()}")
+            if reason := lab.reason(judge, result, item.text("output")):
+                found.append(f"{judge.name}: {reason}")
         return "\n\n".join(found)

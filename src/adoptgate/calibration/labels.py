@@ -91,9 +91,7 @@ def _interpret(
 ) -> tuple[Scheme, dict[str, dict[str, float]]]:
     section = gate.criteria.calibration
     assert section
-    if isinstance(rubric, Labelled) and (
-        isinstance(rubric.labels, list) or section.pass_line is None
-    ):
+    if isinstance(rubric, Labelled) and (not rubric.has_scores or section.pass_line is None):
         label, classes = rubric.label, sorted(sorted(rubric.labels), key=rubric.score)
         scheme = Scheme(kind="labels", classes=classes, level=section.level or "nominal")
         return scheme, _values(written, lambda text: classes.index(label(text)), path)

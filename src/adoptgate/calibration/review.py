@@ -106,8 +106,7 @@ def _check_probe(
                 "Give it a `use`, or write a rule that names a called judge with `judge`.",
                 place,
             )
-        unranked = isinstance(judge.rubric, Labelled) and isinstance(judge.rubric.labels, list)
-        if unranked and probe != "position":
+        if not judge.rubric.has_scores and probe != "position":
             raise Invalid(
                 f"A plain list of labels has no higher or lower, which {named} needs.",
                 "Give `labels` their scores, like `{pass: 1, fail: 0}`.",
@@ -134,7 +133,7 @@ def _check_rubric(judge: Judge, labelled: LabelledSet, side: Snapshot) -> None:
     if labelled.scheme.kind == "labels":
         fits = set(offered or ()) == set(labelled.scheme.classes)
     else:
-        fits = not isinstance(offered, list)
+        fits = judge.rubric.has_scores
     if not fits:
         raise Invalid(
             f"The rubric of {code(judge.name)} has other labels than people used.",

@@ -35,8 +35,7 @@ def alias(item: Item) -> str:
 
     It covers the answer, so a label never passes to other text under the same id.
     """
-    digest = digests.of([item.id, item.text("input"), item.text("output")])
-    return "item-" + digest[:12].translate(str.maketrans("0123456789", "ghjkmnpqrs"))
+    return "item-" + digests.in_letters([item.id, item.text("input"), item.text("output")])
 
 
 def render(sample: Sample, annotator: str, columns: Sequence[str] = ()) -> bytes:

@@ -156,7 +156,7 @@ def smaller_panels(findings: Findings) -> Iterator[Table]:
 def probed(graded: biases.Graded) -> Iterator[Table]:
     """Every bias that the measurements show. Some take no call, so they need not be asked for."""
     rows = []
-    unranked = any(isinstance(getattr(j.rubric, "labels", None), list) for j in graded.panel)
+    unranked = not all(judge.rubric.has_scores for judge in graded.panel)
     for metric in of_people.METRICS:
         probe = probes.probe_of(metric.name)
         if "labels" in metric.needs or (unranked and probe != "position"):

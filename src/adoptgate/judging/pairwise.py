@@ -8,7 +8,7 @@ from typing import Any
 
 from adoptgate.judging import prompts, replies
 from adoptgate.judging.replies import Grade, Unscored
-from adoptgate.providers.messages import Message, Request
+from adoptgate.providers.messages import Request
 from adoptgate.spec import templates
 from adoptgate.spec.pairwise import Pairwise, Preference
 from adoptgate.spec.rubrics import Checklist, Rubric
@@ -38,7 +38,6 @@ first earns anything.
 Say which answer is better, or that it is a tie.
 Reply with one JSON object and nothing else: \
 {{"reason": "<a sentence or two>", "winner": "<first, second or tie>"}}"""
-_REFERENCE = "\n<reference-answer-{fence}>\n{text}\n</reference-answer-{fence}>\n"
 
 
 def template(pairwise: Pairwise, rubric: Rubric) -> str:
@@ -74,15 +73,7 @@ def requester(pairwise: Pairwise, rubric: Rubric) -> Callable[[Item, str, str], 
     text, output_schema = template(pairwise, rubric), schema(pairwise)
 
     def request(item: Item, first: str, second: str) -> Request:
-        fence, reference = prompts.fence_for(first, second), item.text("reference")
-        own = {
-            "first": first,
-            "second": second,
-            "_fence": fence,
-            "_reference": reference and _REFERENCE.format(fence=fence, text=reference),
-        }
-        prompt = templates.fill(text, lambda name: own[name] if name in own else item.text(name))
-        return Request([Message("user", prompt)], output_schema)
+        return Request([prompts.filled(text, item, first=first, second=second)], output_schema)
 
     return request
 

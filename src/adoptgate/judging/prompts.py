@@ -11,7 +11,7 @@ from adoptgate import digests
 from adoptgate.errors import Invalid, Place
 from adoptgate.providers.messages import Message, Request
 from adoptgate.spec import templates
-from adoptgate.spec.rubrics import Checklist, Graded, Labelled, Rubric
+from adoptgate.spec.rubrics import Checklist, Graded, Rubric
 from adoptgate.spec.samples import Item, Sample
 from adoptgate.text import code
 
@@ -84,7 +84,7 @@ def exactly(properties: dict[str, Any]) -> dict[str, Any]:
 
 def check_has_scores(rubric: Rubric, place: Place) -> None:
     """A plain list of labels serves calibration, but cannot say which answer is better."""
-    if isinstance(rubric, Labelled) and isinstance(rubric.labels, list):
+    if not rubric.has_scores:
         raise Invalid(
             "Scores are compared, so adoptgate needs to know what each label is worth.",
             "Give `labels` their scores, like `{pass: 1, fail: 0}`.",
@@ -117,20 +117,18 @@ def requester(rubric: Rubric) -> Callable[[Item, str], Request]:
     text, output_schema = template(rubric), schema(rubric)
 
     def request(item: Item, answer: str) -> Request:
-        # An answer cannot close a tag that is named after its own digest.
-        fence = fence_for(answer)
-        reference = item.text("reference")
-        own = {
-            "output": answer,
-            "_fence": fence,
-            "_reference": reference and _REFERENCE.format(fence=fence, text=reference),
-        }
-        prompt = templates.fill(text, lambda name: own[name] if name in own else item.text(name))
-        return Request([Message("user", prompt)], output_schema)
+        return Request([filled(text, item, output=answer)], output_schema)
 
     return request
 
 
-def fence_for(*material: str) -> str:
-    """Letters only, so that the tag cannot be mistaken for a score."""
-    return digests.of(material)[:12].translate(str.maketrans("0123456789", "ghjkmnpqrs"))
+def filled(text: str, item: Item, **answers: str) -> Message:
+    # An answer cannot close a tag that is named after its own digest.
+    fence, reference = digests.in_letters([*answers.values()]), item.text("reference")
+    own = {
+        **answers,
+        "_fence": fence,
+        "_reference": reference and _REFERENCE.format(fence=fence, text=reference),
+    }
+    prompt = templates.fill(text, lambda name: own[name] if name in own else item.text(name))
+    return Message("user", prompt)

@@ -9,6 +9,7 @@ from typing import TextIO
 from pydantic import JsonValue
 
 from adoptgate.errors import Invalid, Problem
+from adoptgate.judging import replies
 from adoptgate.measure import agenda, asking, limits
 from adoptgate.measure.account import Account, Tab
 from adoptgate.measure.agenda import Jobs
@@ -20,6 +21,7 @@ from adoptgate.measurements import Measurement, Measurements
 from adoptgate.providers.client import key_for
 from adoptgate.providers.messages import Callee, Reply, Request
 from adoptgate.providers.prices import Tariff
+from adoptgate.snapshot.resolved import Judge
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.samples import Item
 from adoptgate.spec.usage import Usage
@@ -111,6 +113,12 @@ class Lab:
     def reply(self, measurement: Measurement) -> Reply | None:
         """The reply behind a measurement, if this machine's journal has it."""
         return self._journal.reply(measurement)
+
+    def reason(self, judge: Judge, result: Measurement | None, answer: str) -> str:
+        """Why a judge gave that grade to that answer, if this machine's journal has the reply."""
+        reply = result and self.reply(result)
+        grade = reply and replies.read(judge.rubric, reply.text, answer)
+        return grade.reason.strip() if isinstance(grade, replies.Grade) else ""
 
     def measure(
         self,

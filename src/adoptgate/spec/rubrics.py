@@ -27,6 +27,14 @@ class _Rubric(Strict):
             )
         return text
 
+    @property
+    def has_scores(self) -> bool:
+        """Whether one verdict can be better than another."""
+        return True
+
+    def asks(self, question: str | None) -> bool:
+        return False
+
     @model_validator(mode="after")
     def _one_prompt(self) -> Self:
         if self.prompt is None and self.pattern is not None:
@@ -68,6 +76,9 @@ class Checklist(_Rubric):
     pattern: None = None
     """A checklist is always read from JSON."""
 
+    def asks(self, question: str | None) -> bool:
+        return question in self.questions
+
     def score(self, written: str) -> float:
         if not 0 <= (share := number(written)) <= 1:
             raise ValueError(f"{code(written)} is not a share of yeses, from 0 to 1")
@@ -85,6 +96,10 @@ class Labelled(_Rubric):
         if len({*map(canonical, self.labels)}) < len(self.labels):
             raise ValueError("Two labels differ only in how they are written. Rename one.")
         return self
+
+    @property
+    def has_scores(self) -> bool:
+        return isinstance(self.labels, dict)
 
     def label(self, written: str) -> str:
         for label in self.labels:

@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 
 from adoptgate.decide.frame import Frame
-from adoptgate.judging import replies
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Series
 from adoptgate.report.model import Bar, Bars, Exhibit, Listing, Scatter
@@ -160,8 +159,6 @@ def _reasons(evidence: Evidence, judges: Sequence[Judge], item: Item, lab: Lab) 
     found = []
     for judge in judges:
         result = evidence.measurements.result(Series(judge.identity), item.id)
-        if result and (reply := lab.reply(result)):
-            grade = replies.read(judge.rubric, reply.text, item.text("output"))
-            if isinstance(grade, replies.Grade) and (reason := grade.reason):
-                found.append(f"{judge.name}: {reason.strip()}" if judges[1:] else reason.strip())
+        if reason := lab.reason(judge, result, item.text("output")):
+            found.append(f"{judge.name}: {reason}" if judges[1:] else reason)
     return "\n\n".join(found)

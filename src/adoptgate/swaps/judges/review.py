@@ -10,7 +10,6 @@ from adoptgate.snapshot import recorded
 from adoptgate.snapshot.resolved import Judge, Lineup, Panel
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.ratings import read_scores
-from adoptgate.spec.rubrics import Checklist
 from adoptgate.spec.rules import Rule
 from adoptgate.spec.samples import Sample
 from adoptgate.swaps.judges import panel_rules
@@ -66,8 +65,7 @@ def check_scope(rule: Rule, panel: Panel, place: Place) -> None:
         raise Invalid("A judge swap has no checks.", "Remove `check`.", place)
     calibration.check_judge_named(rule, panel, place)
     for judge in panel.judges if rule.question else ():
-        asks = isinstance(judge.rubric, Checklist) and rule.question in judge.rubric.questions
-        if not asks or judge.recorded:
+        if not judge.rubric.asks(rule.question) or judge.recorded:
             raise Invalid(
                 f"{code(judge.name)} gives no answers to the question {code(rule.question)}.",
                 "Name a question of a `checklist` rubric whose judges are all called.",

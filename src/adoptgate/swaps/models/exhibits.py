@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from adoptgate.decide.frame import Frame
-from adoptgate.judging import replies
 from adoptgate.measure.lab import Lab
 from adoptgate.measurements import Series
 from adoptgate.providers.messages import Reply
@@ -105,9 +104,8 @@ class _Cases:
     def _reasons(self, scoring: Scoring, repeat: int, case: str) -> str:
         reasons = []
         for judge in self._contest.panel:
-            reply = self._reply(scoring.side.scored_by(judge.identity, repeat), case)
-            grade = reply and replies.read(judge.rubric, reply.text, "")
-            if reply:
-                reason = grade.reason if isinstance(grade, replies.Grade) else reply.text
+            column = scoring.side.scored_by(judge.identity, repeat)
+            result = self._contest.evidence.measurements.result(column, case)
+            if reason := self._lab.reason(judge, result, ""):
                 reasons.append(f"{judge.name}: {reason}")
         return "\n".join(reasons) or _ELSEWHERE

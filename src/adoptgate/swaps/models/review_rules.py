@@ -7,7 +7,6 @@ from adoptgate.errors import Invalid, Place
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.model_swap import ModelSwap
-from adoptgate.spec.rubrics import Checklist
 from adoptgate.spec.rules import Rule
 from adoptgate.swaps.models import needs
 from adoptgate.text import code, suggest
@@ -67,8 +66,7 @@ def _check_judges(rule: Rule, panel: Sequence[Judge], place: Place) -> None:
             place,
         )
     for judge in panel if rule.question else ():
-        asks = isinstance(judge.rubric, Checklist) and rule.question in judge.rubric.questions
-        if rule.judge in (None, judge.name) and not asks:
+        if rule.judge in (None, judge.name) and not judge.rubric.asks(rule.question):
             raise Invalid(
                 f"{code(judge.name)} is not asked the question {code(rule.question)}.",
                 "Name a question of the judges' `checklist` rubric.",
