@@ -1,6 +1,5 @@
 """The demo's repository: rules merged on `main`, then a swap proposed on a branch."""
 
-import csv
 import os
 import subprocess
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from adoptgate.gate import flow, freezing
 from adoptgate.gate.proposal import Outcome, Proposal
 from adoptgate.git.repository import Repository
 from adoptgate.host import Host
+from adoptgate.spec.rendering import as_csv
 from adoptgate.text import one_line
 
 ANSWERS, SYSTEMS = 960, 23
@@ -84,7 +84,4 @@ def _commit(repository: Repository, message: str) -> str:
 
 def _write_csv(path: Path, rows: list[Row]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    path.write_bytes(as_csv([rows[0].keys(), *(row.values() for row in rows)]).encode())

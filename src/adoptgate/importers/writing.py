@@ -1,7 +1,5 @@
 """The sample and the scores, as the files that a gate reads."""
 
-import csv
-import io
 import json
 import math
 from collections import Counter
@@ -13,6 +11,8 @@ from adoptgate import digests
 from adoptgate.errors import Invalid
 from adoptgate.importers.answers import Answer, Bill, as_text
 from adoptgate.importers.merging import Merged
+from adoptgate.spec.columns import column
+from adoptgate.spec.rendering import as_csv
 from adoptgate.text import code
 
 SAMPLE = "sample.jsonl"
@@ -66,20 +66,18 @@ def _cells(item: str, answer: Answer) -> Iterator[tuple[str, str]]:
     ours = (item, task, answer.system, answer.input, answer.output, answer.reference)
     yield from zip(_OUR_COLUMNS, ours, strict=True)
     for written, cell in answer.columns.items():
-        if name := written.strip().casefold():
+        if name := column(written):
             yield f"source_{name}" if name in _OUR_COLUMNS else name, as_text(cell)
 
 
 def _scores(merged: Merged) -> str:
     """Only ids, names and numbers, so nothing in it is a formula to a spreadsheet."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["id", "judge", "score", *(field.name for field in fields(Bill))])
+    rows = [["id", "judge", "score", *(field.name for field in fields(Bill))]]
     for name, judge in merged.judges.items():
         for item, score in judge.scores.items():
             value = "" if score.value is None else f"{score.value:.12g}"
-            writer.writerow([item, name, value, *map(_amount, astuple(score.bill))])
-    return text.getvalue()
+            rows.append([item, name, value, *map(_amount, astuple(score.bill))])
+    return as_csv(rows)
 
 
 def _amount(amount: float | None) -> str:

@@ -1,9 +1,9 @@
 """Made-up data, so that a new gate runs before its team has written a sample."""
 
-import csv
-import io
 import random
 from collections.abc import Iterator
+
+from adoptgate.spec.rendering import as_csv
 
 SIZE, PRACTICE_SIZE = 40, 200
 # By judge: how often its grade is one point off, and what a call costs.
@@ -16,11 +16,11 @@ def answers(size: int) -> str:
         for number, (name, question, product) in enumerate(_questions(size))
         for wrong_by in [10 * (number % 3 == 0)]
     ]
-    return _csv(["id", "input", "output", "system"], rows)
+    return as_csv([["id", "input", "output", "system"], *rows])
 
 
 def cases() -> str:
-    return _csv(["id", "input", "reference"], [[*question] for question in _questions(SIZE)])
+    return as_csv([["id", "input", "reference"], *_questions(SIZE)])
 
 
 def practice_scores() -> str:
@@ -32,16 +32,10 @@ def practice_scores() -> str:
         for judge, (slips, cost) in PRACTICE_JUDGES.items():
             slip = (uniform() < slips) * (1 if uniform() < 0.5 else -1)
             rows.append([name, judge, grade + slip, cost])
-    return _csv(["id", "judge", "score", "cost_usd"], rows)
+    return as_csv([["id", "judge", "score", "cost_usd"], *rows])
 
 
 def _questions(size: int) -> Iterator[tuple[str, str, int]]:
     for number in range(size):
         left, right = 12 + number // 7, 13 + number % 7
         yield f"made-up-{number + 1}", f"What is {left} times {right}?", left * right
-
-
-def _csv(header: list[str], rows: list[list[object]] | list[list[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
-    return text.getvalue()

@@ -1,6 +1,5 @@
 """A new gate's files, from a few choices."""
 
-import json
 import posixpath
 import re
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ import jinja2
 from adoptgate import __version__
 from adoptgate.errors import Invalid
 from adoptgate.spec.endpoints import BUILT_IN
+from adoptgate.spec.rendering import scalar
 from adoptgate.spec.samples import Sample
 from adoptgate.starter import examples, schemas
 from adoptgate.text import code, codes
@@ -104,14 +104,7 @@ def _endpoint(choices: Choices) -> dict[str, object]:
 
 
 def _yaml(value: object) -> str:
-    """Bare where YAML allows it, and otherwise quoted."""
-    text = f"{value:g}" if isinstance(value, float) else str(value)
-    is_bare = re.fullmatch(r"[\w.][\w./@-]*", text) and text.lower() not in (
-        "true",
-        "false",
-        "null",
-    )
-    return text if is_bare else json.dumps(text, ensure_ascii=False)
+    return f"{value:.12g}" if isinstance(value, int | float) else scalar(str(value))
 
 
 _TEMPLATES = jinja2.Environment(

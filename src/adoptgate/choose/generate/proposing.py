@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from adoptgate.choose.paying import Errand
 from adoptgate.host import Host
 from adoptgate.report.model import Report, table
 from adoptgate.spec.documents import Document
+from adoptgate.spec.rendering import scalar
 from adoptgate.spec.validation import validate
 from adoptgate.text import code, codes, count, one_line
 
@@ -121,38 +121,29 @@ def _render(
     questions: Mapping[str, str],
     command: str,
 ) -> str:
-    listed = {name: f"[{', '.join(map(_scalar, values))}]" for name, values in attributes.items()}
-    asked = {name: _scalar(question) for name, question in questions.items()}
+    listed = {name: f"[{', '.join(map(scalar, values))}]" for name, values in attributes.items()}
+    asked = {name: scalar(question) for name, question in questions.items()}
     rubric = "rubric:\n  kind: checklist\n  questions:\n" + _block(asked, "    ", _QUESTIONS_IN_USE)
     return _BLUEPRINT.format(
         command=one_line(command),
-        task=_scalar(blueprint.task),
+        task=scalar(blueprint.task),
         teachers="\n".join(map(_teacher, blueprint.teachers)),
         size=blueprint.size,
         attributes=_block(listed, "  ", _ATTRIBUTES_IN_USE),
         rubric=rubric if questions else "# rubric: none was proposed",
-        candidates=", ".join(map(_scalar, blueprint.candidates)),
+        candidates=", ".join(map(scalar, blueprint.candidates)),
     )
 
 
 def _teacher(teacher: Teacher) -> str:
     params = f", params: {json.dumps(teacher.params)}" if teacher.params else ""
     limit = f"max_output_tokens: {teacher.max_output_tokens}"
-    return f"  - {{use: {_scalar(teacher.use or '')}, {limit}{params}}}"
+    return f"  - {{use: {scalar(teacher.use or '')}, {limit}{params}}}"
 
 
 def _block(entries: Mapping[str, str], indent: str, in_use: int) -> str:
     """Entries past the first few are commented out, for the reader to take or leave."""
     return "\n".join(
-        f"{indent}{'# ' * (position >= in_use)}{_scalar(name)}: {value}"
+        f"{indent}{'# ' * (position >= in_use)}{scalar(name)}: {value}"
         for position, (name, value) in enumerate(entries.items())
     )
-
-
-def _scalar(text: str) -> str:
-    """Bare where no YAML reader could take it for anything but this text."""
-    is_plain = re.fullmatch(r"[A-Za-z][\w ./-]*\w", text, re.ASCII)
-    if is_plain and text.lower() not in ("null", "true", "false", "yes", "no", "on", "off"):
-        return text
-    quoted = json.dumps(text, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)

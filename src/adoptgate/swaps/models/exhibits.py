@@ -108,4 +108,4 @@ class _Cases:
             result = self._contest.evidence.measurements.result(column, case)
             if reason := self._lab.reason(judge, result, ""):
                 reasons.append(f"{judge.name}: {reason}")
-        return "\n".join(reasons) or _ELSEWHERE
+        return "\n".join(reasons) or "(No reason is at hand. The ledger keeps no text.)"
