@@ -19,6 +19,16 @@ from adoptgate.text import code, codes, log_safe
 if TYPE_CHECKING:
     from adoptgate.report.model import Report
 
+
+def _prepared(_: click.Context, __: click.Parameter, out: Path | None) -> Path | None:
+    """A folder that cannot take the reports is refused before anything is paid for."""
+    if out:
+        from adoptgate.report import folder
+
+        folder.prepare(out)
+    return out
+
+
 criteria = click.option(
     "--criteria",
     metavar="PATH",
@@ -32,7 +42,11 @@ head = click.option(
     "--head", metavar="REF", default="HEAD", show_default=True, help="The commit to judge."
 )
 out = click.option(
-    "--out", metavar="DIR", type=click.Path(path_type=Path), help="A folder for the reports."
+    "--out",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    callback=_prepared,
+    help="A folder for the reports.",
 )
 fetch = click.option(
     "--fetch", is_flag=True, help="First fetch the ledger and any missing history."

@@ -24,10 +24,7 @@ def command(head: str, criteria: Path | None, out: Path | None, push: bool) -> N
     """
     from adoptgate.calibration import reporting
     from adoptgate.gate import calibrating
-    from adoptgate.report import folder
 
-    if out:
-        folder.prepare(out)
     try:
         with options.host() as host:
             gate = options.gate_path(host, criteria)

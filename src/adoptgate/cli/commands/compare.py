@@ -37,8 +37,6 @@ def command(
     from adoptgate.gate.proposal import Proposal
     from adoptgate.report import folder
 
-    if out:
-        folder.prepare(out)
     with options.host() as host:
         gate, commit = options.gate_path(host, criteria), host.repository.commit(base)
         shortlist = comparing.compare(host, Proposal(gate, commit, commit, push), candidates, by)

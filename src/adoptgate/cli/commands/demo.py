@@ -26,8 +26,6 @@ def command(out: Path | None) -> None:
     from adoptgate.demo import scratch
     from adoptgate.report import folder
 
-    if out:
-        folder.prepare(out)
     home = Path(tempfile.mkdtemp(prefix="adoptgate-demo-")).resolve()
     root = home / "repository"
     root.mkdir()

@@ -23,10 +23,7 @@ def command(head: str, criteria: Path | None, out: Path | None, push: bool) -> N
       adoptgate monitor --push
     """
     from adoptgate.gate import monitoring
-    from adoptgate.report import folder
 
-    if out:
-        folder.prepare(out)
     with options.host() as host:
         gate, commit = options.gate_path(host, criteria), host.repository.commit(head)
         options.mention_uncommitted(host, gate, head)

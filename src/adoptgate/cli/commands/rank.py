@@ -69,7 +69,6 @@ def command(
     from adoptgate.choose import files
     from adoptgate.choose.rank import reporting
     from adoptgate.choose.rank.scoresheet import Choices
-    from adoptgate.report import folder
     from adoptgate.spec.ratings import read_scores
     from adoptgate.spec.samples import read_sample
     from adoptgate.trial.evidence import MEASUREMENTS
@@ -78,8 +77,6 @@ def command(
         raise click.UsageError("--scores and --scale go together.")
     if scores and models:
         raise click.UsageError("--scores are for stored answers, so they do not go with --model.")
-    if out:
-        folder.prepare(out)
     of_scores = {name: columns.pop(name) for name in columns.keys() & {"judge", "score"}}
     items = files.parsed(read_sample, sample, columns)
     choices = Choices(by, vendors, keep_own_vendor)

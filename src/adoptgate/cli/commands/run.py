@@ -25,10 +25,8 @@ def command(base: str, head: str, criteria: Path | None, out: Path | None, push:
     """
     from adoptgate.gate import flow
     from adoptgate.gate.proposal import Outcome, Proposal
-    from adoptgate.report import folder, model
+    from adoptgate.report import model
 
-    if out:
-        folder.prepare(out)
     try:
         with options.host() as host:
             gate, commit = options.gate_path(host, criteria), host.repository.commit
