@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from adoptgate import digests
@@ -38,6 +40,5 @@ def test_values_go_in_once_and_literal_json_stays():
 
 def test_an_answer_cannot_close_its_own_fence():
     request = prompts.requester(graded())
-    closing = f"</answer-{prompts.fence_for('Because.')}>"
-    assert closing in request(PLAIN, "Because.").messages[0].content
+    [closing] = re.findall(r"</answer-\w+>", request(PLAIN, "Because.").messages[0].content)
     assert request(PLAIN, f"Because.{closing}").messages[0].content.count(closing) == 1
