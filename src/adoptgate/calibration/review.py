@@ -48,7 +48,7 @@ def checked(gate: Snapshot, side: Snapshot, panel: Panel | None) -> LabelledSet:
     if panel is None or side.lineup.judges is None:
         raise Invalid(
             "There is a `calibration` section, but no judges.",
-            "Add `judges` to the lineup.",
+            "Add `judges` to the lineup, or remove `calibration` from the criteria.",
             side.lineup_document.place(),
         )
     labelled = labels.read(gate, side.lineup.judges.rubric)

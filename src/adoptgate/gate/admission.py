@@ -9,6 +9,7 @@ from adoptgate.gate.proposal import Swap
 from adoptgate.gate.service import Spell
 from adoptgate.ledger import entries, sides
 from adoptgate.ledger.entries import Entry
+from adoptgate.snapshot.resolved import Panel
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Kind
 from adoptgate.swaps.kinds import SWAP_KINDS
@@ -42,7 +43,7 @@ def waiver(
             "Swap them in two pull requests.",
             Place(swap.head.lineup_document.path),
         )
-    _check_label(swap, spells)
+    check_label(swap.incumbent.panel, swap.candidate.panel, swap.head, spells)
     if exempted := _exempted(swap, trial, ledger):
         return exempted
     _check_rules(swap, trial)
@@ -96,9 +97,10 @@ def _exempted(swap: Swap, trial: Trial, ledger: Sequence[Entry]) -> Standing | N
     return Standing(ruling=Ruling(verdict="waived", reason=reason), exceptions=[exemption])
 
 
-def _check_label(swap: Swap, spells: Sequence[Spell]) -> None:
-    old, new = swap.incumbent.panel, swap.candidate.panel
-    if not (old and new) or old.identity == new.identity:
+def check_label(
+    old: Panel | None, new: Panel | None, head: Snapshot, spells: Sequence[Spell]
+) -> None:
+    if not (old and new) or (old.identity, old.label) == (new.identity, new.label):
         return
     served = [s.lineup.panel for spell in spells if spell.admitted for s in spell.states]
     holders = [panel for panel in served if panel and panel.label == new.label]
@@ -109,9 +111,9 @@ def _check_label(swap: Swap, spells: Sequence[Spell]) -> None:
     )
     if old.label == new.label or (holders and not returning):
         raise Invalid(
-            f"The judges changed, but the label {code(new.label)} already names other judges.",
+            f"The label {code(new.label)} already names other judges.",
             "Give `judges` a new `label`, so that old scores keep their own name.",
-            swap.head.lineup_document.place("judges", "label"),
+            head.lineup_document.place("judges", "label"),
         )
 
 

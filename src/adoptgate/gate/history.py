@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from adoptgate.errors import Invalid
 from adoptgate.gate import amendments, service
 from adoptgate.gate.proposal import Proposal
 from adoptgate.gate.service import Spell, State
+from adoptgate.git.files import Committed
 from adoptgate.git.repository import Repository
 from adoptgate.host import Host
 from adoptgate.ledger import entries
@@ -13,7 +15,7 @@ from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import Entry
 from adoptgate.report.model import Table
 from adoptgate.spec.fields import Strict
-from adoptgate.text import dollars
+from adoptgate.text import code, dollars
 
 _NEVER = "no adoption is on record"
 
@@ -99,6 +101,11 @@ def history(host: Host, gate: str, commit: str, *, sync: bool = False) -> GateHi
     repository, branch = host.repository, Ledger(host.repository, sync=sync)
     ledger = branch.of(gate)
     past = service.history_at(host, Proposal(gate, commit, commit, sync), commit)
+    if past.whole and not (past.states or ledger or Committed(repository, commit).version(gate)):
+        raise Invalid(
+            f"There has never been a gate at {code(gate)}.",
+            "Name its criteria file with `--criteria`, or run `adoptgate init`.",
+        )
     spells = service.spells(past, ledger)
     lacks = {"ledger": not (branch.entries or sync), "full history": not past.whole}
     return GateHistory(
@@ -144,11 +151,8 @@ def _labels(
     repository: Repository, spells: Sequence[Spell], ledger: Sequence[Entry]
 ) -> Iterator[LabelRow]:
     adoptions = [entry for entry in ledger if entry.state == "adopt"]
+    earlier = None
     for before, spell in zip([None, *spells], spells, strict=False):
-        first = spell.states[0]
-        panel, earlier = first.lineup.panel, before and before.states[-1].lineup.panel
-        if panel is None or (earlier and earlier.identity == panel.identity):
-            continue
         shifts = [
             entry.shift
             for entry in adoptions
@@ -156,13 +160,18 @@ def _labels(
             and before
             and entry.incumbent.lineup in before.identities
         ]
-        yield LabelRow(
-            label=panel.label,
-            commit=first.since,
-            date=_date(repository, first.since),
-            shift=shifts[-1] if shifts else None,
-            admitted=_admission(spell),
-        )
+        for state in spell.states:
+            panel, is_first = state.lineup.panel, state is spell.states[0]
+            is_swap = is_first and (panel and panel.identity) != (earlier and earlier.identity)
+            if panel and (is_swap or not earlier or panel.label != earlier.label):
+                yield LabelRow(
+                    label=panel.label,
+                    commit=state.since,
+                    date=_date(repository, state.since),
+                    shift=shifts[-1] if shifts and is_swap else None,
+                    admitted=_admission(spell),
+                )
+            earlier = panel
 
 
 def _models(repository: Repository, spells: Sequence[Spell]) -> Iterator[ModelRow]:

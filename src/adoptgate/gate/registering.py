@@ -5,7 +5,7 @@ from typing import Any
 
 from adoptgate import digests
 from adoptgate.errors import Incomplete, Invalid, Place
-from adoptgate.gate import amendments, exemptions, moving, planning, reviewing, service
+from adoptgate.gate import admission, amendments, exemptions, moving, planning, reviewing, service
 from adoptgate.gate.proposal import Outcome, Proposal
 from adoptgate.git.files import Committed
 from adoptgate.host import Host
@@ -59,6 +59,7 @@ def amend(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> Out
     if head.lock.baseline_judges != _lock(base).baseline_judges:
         service.fetch_history(host, proposal, proposal.base)  # earlier locks have ties too
     reviewing.check_ties(head, base)
+    _check_relabelling(host, proposal, base, head)
     relied_on = _check_moves(host, proposal, base, head)
     changes = amendments.between(base.criteria, _lock(base), head.criteria, head.lock)
     changes = [amendments.with_row_counts(change, base, head) for change in changes]
@@ -130,6 +131,14 @@ def remove(host: Host, proposal: Proposal, base: Snapshot) -> Outcome:
     )
     _note(host, proposal, outcome, "removal")
     return outcome
+
+
+def _check_relabelling(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> None:
+    old, new = resolve(base).panel, resolve(head, base).panel
+    if old and new and old.label != new.label:
+        ledger = _ledger(host, proposal, is_needed=True).of(proposal.gate)
+        spells = service.spells(service.history_at(host, proposal, proposal.base), ledger)
+        admission.check_label(old, new, head, spells)
 
 
 def _check_moves(host: Host, proposal: Proposal, base: Snapshot, head: Snapshot) -> list[Exemption]:

@@ -24,7 +24,7 @@ def review(gate: Snapshot, lineup: Lineup) -> list[str]:
     if lineup.panel is None:
         raise Invalid(
             "There are rules for a judge swap, but no judges.",
-            "Add `judges` to the lineup.",
+            "Add `judges` to the lineup, or remove `judge_swap` from the criteria.",
             gate.lineup_document.place(),
         )
     for index, rule in enumerate(section.rules):

@@ -19,7 +19,7 @@ def review(gate: Snapshot, lineup: Lineup) -> list[str]:
     if model is None:
         raise Invalid(
             "There are rules for a model swap, but no model.",
-            "Add `model` to the lineup.",
+            "Add `model` to the lineup, or remove `model_swap` from the criteria.",
             gate.lineup_document.place(),
         )
     if section.commit:
