@@ -18,6 +18,7 @@ from adoptgate.ledger.entries import Entry
 from adoptgate.ledger.spending import Payer
 from adoptgate.measure.jobs import Call
 from adoptgate.measure.lab import Lab
+from adoptgate.measure.line import Unavailable
 from adoptgate.measurements import Measurements
 from adoptgate.spec.criteria import Exemption, Kind
 from adoptgate.swaps.kind import Setting, Work
@@ -249,7 +250,7 @@ class Trying:
         }
         if self._swap.proposal.from_fork:
             fix = FORK_FIX
-        elif any(code(use) in problem.reason for use in leaving):
+        elif isinstance(problem, Unavailable) and problem.use in leaving:
             exemption = code(exemptions.unmeasured(trial))
             fix += f" If the incumbent is retired for good, merge {exemption} under `exceptions`."
         return Ruling(verdict=problem.verdict, reason=problem.reason, fix=fix)

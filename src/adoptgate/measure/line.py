@@ -32,6 +32,14 @@ OUTAGE_LOSSES = 12
 _COME_BACK = "Run again later. Everything measured so far is kept."
 
 
+class Unavailable(Incomplete):
+    """A model refuses every call, or answers none, as it would once it is retired."""
+
+    def __init__(self, use: str, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.use = use
+
+
 @dataclass(slots=True)
 class Errand:
     """One request, and what has been spent on it."""
@@ -119,7 +127,7 @@ class Line:
         self.throttle.crowded(sent_in_round)
         if self.throttle.refusals > self.endpoint.retries:
             fix = f"Lower the endpoint's `concurrency`, or raise the provider's limit. {_COME_BACK}"
-            self._halt(self._problem("stays over its rate limit", fault, fix))
+            self._halt(Incomplete(self._cause("stays over its rate limit", fault), fix))
         await self._back_off(fault, self.throttle.refusals)
 
     async def _back_off(self, fault: Fault, failures: int) -> None:
@@ -133,18 +141,20 @@ class Line:
 
     def _halt_if_final(self, fault: Fault) -> None:
         if fault.kind == "fatal":
-            self._halt(self._problem("cannot be called", fault, fault.fix))
+            cause = self._cause("cannot be called", fault)
+            self._halt(Unavailable(self.callee.use, cause, fault.fix))
         if fault.wait and fault.wait > LONGEST_WAIT:
-            self._halt(self._problem(f"asks for a wait of {fault.wait:,.0f} s", fault, _COME_BACK))
+            cause = self._cause(f"asks for a wait of {fault.wait:,.0f} s", fault)
+            self._halt(Incomplete(cause, _COME_BACK))
 
     def _halt_if_down(self, fault: Fault) -> None:
         is_losing = self._losses >= self.endpoint.concurrency + OUTAGE_LOSSES
         if (is_losing or self._given_up >= OUTAGE_CALLS) and self.is_needed():
             fix = f"Check the endpoint's `url` and the provider's status. {_COME_BACK}"
-            self._halt(self._problem("is not answering", fault, fix))
+            self._halt(Unavailable(self.callee.use, self._cause("is not answering", fault), fix))
 
-    def _problem(self, what: str, fault: Fault, fix: str) -> Incomplete:
-        return Incomplete(f"{code(self.callee.use)} {what} ({str(fault).rstrip('.')}).", fix)
+    def _cause(self, what: str, fault: Fault) -> str:
+        return f"{code(self.callee.use)} {what} ({str(fault).rstrip('.')})."
 
     def _halt(self, problem: Incomplete) -> NoReturn:
         """Brakes before this call's place is handed to the next."""
