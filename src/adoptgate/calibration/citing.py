@@ -1,6 +1,7 @@
 """How a swap's report and measurements cite the licence that its judges hold."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from adoptgate.calibration import biases, findings, measures, probes, tables, validity
 from adoptgate.calibration.tables import figure
@@ -80,11 +81,22 @@ def held_after(evidence: Evidence, verdict: str) -> list[Held]:
 
 def summary(licences: Sequence[Held]) -> Iterator[str]:
     for held in {tuple(held.judges): held for held in licences}.values():
-        if held.licence and held.decisions:
-            yield (
-                f"With a kappa of {figure(kappa_of(held))} against people, the licence of "
-                f"{codes(held.names)} to {codes(held.decisions)} lasts until {held.until:%Y-%m-%d}."
-            )
+        yield from _stated(held, codes(held.names))
+
+
+def swap_summary(evidence: Evidence, licences: Sequence[Held]) -> Iterator[str]:
+    """The two panels of a judge swap mostly have the same names, so they go by their sides."""
+    if evidence.record.trial.kind != "judge_swap":
+        return summary(licences)
+    return chain.from_iterable(map(_stated, licences, ("the incumbent", "the candidate")))
+
+
+def _stated(held: Held, who: str) -> Iterator[str]:
+    if held.licence and held.decisions:
+        yield (
+            f"With a kappa of {figure(kappa_of(held))} against people, the licence of {who} to "
+            f"{codes(held.decisions)} lasts until {held.until:%Y-%m-%d}."
+        )
 
 
 def provenance(licences: Sequence[Held]) -> dict[str, str]:

@@ -31,7 +31,7 @@ def report(evidence: Evidence, decision: Decision, files: Mapping[str, bytes]) -
         summary=[
             *_coverage(evidence, decision),
             *story.summary,
-            *citing.summary(licences),
+            *citing.swap_summary(evidence, licences),
             *_circumstances(evidence),
         ],
         warnings=[
