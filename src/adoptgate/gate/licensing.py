@@ -97,7 +97,7 @@ class Licences:
             relied_on += self.retries(new.judges)
         elif work.deciding_judges:
             licences, unlicensed, ruling = [], [], standing.ruling
-            for judges, indices in self._benches(work, trial):
+            for judges, indices in _benches(work):
                 licences.append(self.held(judges))
                 objection, exceptions = self.objection(licences[-1])
                 relied_on += [*exceptions, *self.retries(judges)]
@@ -105,17 +105,6 @@ class Licences:
                 ruling = ruling or objection
             changes = {"licences": licences, "unlicensed_rules": unlicensed, "ruling": ruling}
         return standing.model_copy(update={**changes, "exceptions": [*dict.fromkeys(relied_on)]})
-
-    def _benches(self, work: Work, trial: Trial) -> Iterator[tuple[list[Judge], list[int]]]:
-        """Who decides, and which rules. With no rule of today's, it is for an earlier one."""
-        section = self._gate.criteria.section(trial.kind)
-        assert section
-        by_name: dict[str | None, list[int]] = {} if work.judged_rules else {None: []}
-        for index in work.judged_rules:
-            by_name.setdefault(section.rules[index].judge, []).append(index)
-        for name, indices in by_name.items():
-            named = [judge for judge in work.deciding_judges if judge.name == name]
-            yield named or [*work.deciding_judges], indices
 
     def _concluded(self) -> list[tuple[Entry, Licence]]:
         entries = self._ledger.of(self._gate.path)
@@ -190,6 +179,16 @@ def clear_for_release(report: GateReport, licences: Licences, gate: Snapshot) ->
 def is_outgrown(source: Entry, study: Study | None) -> bool:
     """Whether a trial's verdict came without the calibration that is asked for today."""
     return study is not None and (source.licence and source.licence.sitting) != study.sitting
+
+
+def _benches(work: Work) -> Iterator[tuple[list[Judge], list[int]]]:
+    """Who decides, and which rules. With no rule of today's, it is for an earlier one."""
+    by_name: dict[str | None, list[int]] = {} if work.judged_rules else {None: []}
+    for index, rule in work.judged_rules.items():
+        by_name.setdefault(rule.judge, []).append(index)
+    for name, indices in by_name.items():
+        named = [judge for judge in work.deciding_judges if judge.name == name]
+        yield named or [*work.deciding_judges], indices
 
 
 def _check_scale(swap: Swap) -> None:

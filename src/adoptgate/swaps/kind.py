@@ -58,8 +58,8 @@ class Work:
     """Used where the ledger has nothing."""
     deciding_judges: Sequence[Judge] = ()
     """Judges whose scores a binding rule rests on, other than as the thing being swapped."""
-    judged_rules: Sequence[int] = ()
-    """The indices of those rules."""
+    judged_rules: Mapping[int, Rule] = field(default_factory=dict)
+    """Those rules, by their index."""
     study: Study | None = None
     """The candidate's calibration. It has items of its own, and is measured after the sample."""
 

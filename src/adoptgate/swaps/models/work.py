@@ -15,7 +15,7 @@ from adoptgate.providers.messages import Reply
 from adoptgate.snapshot.resolved import Judge
 from adoptgate.spec.checks import Check
 from adoptgate.spec.model_swap import ModelSwap
-from adoptgate.spec.rules import SwapSection
+from adoptgate.spec.rules import Rule, SwapSection
 from adoptgate.swaps.kind import Setting, Work
 from adoptgate.swaps.models import (
     answers,
@@ -209,9 +209,9 @@ def _model_swaps(*sections: SwapSection | None) -> Iterator[ModelSwap]:
     return (section for section in sections if isinstance(section, ModelSwap))
 
 
-def _judged_rules(section: ModelSwap) -> list[int]:
-    return [
-        index
+def _judged_rules(section: ModelSwap) -> dict[int, Rule]:
+    return {
+        index: rule
         for index, rule in enumerate(section.rules)
         if not rule.advisory and needs.rests_on_judges(rule, section)
-    ]
+    }
