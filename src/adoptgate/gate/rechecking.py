@@ -1,12 +1,12 @@
 """The model in service, asked its cases again and held to the rules that need no incumbent."""
 
 import copy
+from dataclasses import replace
 
 from adoptgate import __version__, digests
 from adoptgate.decide.metrics.model_swap import ABSOLUTE
 from adoptgate.errors import Problem
 from adoptgate.gate import admission, deciding, exemptions, sittings
-from adoptgate.gate.deciding import Decision
 from adoptgate.gate.licensing import Licences
 from adoptgate.gate.proposal import Proposal, Swap
 from adoptgate.host import Host
@@ -19,16 +19,18 @@ from adoptgate.report import folder
 from adoptgate.report.model import TONES, GateReport
 from adoptgate.snapshot.resolved import Lineup
 from adoptgate.snapshot.snapshot import Snapshot
+from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.model_swap import ModelSwap
 from adoptgate.swaps.kind import Setting
 from adoptgate.swaps.kinds import SWAP_KINDS
 from adoptgate.text import code, count
 from adoptgate.trial.evidence import Evidence
-from adoptgate.trial.record import Record, Ruling, Run, Standing
+from adoptgate.trial.record import Record, Ruling, Run, Standing, Trial
 from adoptgate.verdicts import Verdict
 
 KIND = "check"
 _STATES: dict[Verdict, str] = {"no-swap": "held", "reject": "missed"}
+VERDICTS = {state: verdict for verdict, state in _STATES.items()}
 
 
 def absolute_part(section: ModelSwap | None) -> ModelSwap | None:
@@ -47,9 +49,9 @@ class Recheck:
     ) -> None:
         assert lineup.model
         self._host, self._ledger, self._model = host, ledger, lineup.model
-        self._whole = gate.criteria.model_swap
+        self._registered = gate.criteria
         self._gate = gate = copy.copy(gate)
-        gate.criteria = gate.criteria.model_copy(update={"model_swap": absolute_part(self._whole)})
+        gate.criteria = _absolute(gate.criteria)
         trial = admission.name_trial(Swap(proposal, gate, gate, lineup, lineup), "model_swap")
         self._subject = Side(lineup=lineup.identity, identity=trial.id)
         self._name, self._earlier = self._round()
@@ -80,7 +82,7 @@ class Recheck:
                 None,
             )
         evidence = self._evidence(standing, halt)
-        report = self._worded(evidence, deciding.decide(evidence))
+        report = report_of(evidence)
         if not standing.ruling:
             entry = self._entry(_STATES.get(report.verdict, report.verdict), report.reason)
             self._payer.close(entry, {**evidence.files(), **folder.for_the_record(report)})
@@ -107,49 +109,10 @@ class Recheck:
         return Evidence(
             record=Record(version=1, trial=self._trial, run=run, standing=standing),
             criteria_document=self._gate.criteria_document,
-            criteria=self._gate.criteria,
+            criteria=self._registered,
             lock=self._gate.lock_document.text,
             items=self._work.items,
             measurements=self._table,
-        )
-
-    def _worded(self, evidence: Evidence, decision: Decision) -> GateReport:
-        assert self._whole
-        ruling, model = decision.ruling, code(self._model.source)
-        headline = "Incomplete: the model in service was not checked"
-        if ruling.verdict == "adopt":
-            headline = "The model in service meets its rules"
-            cases = count(decision.scored, "case")
-            ruling = Ruling(
-                verdict="no-swap", reason=f"{model} meets its absolute rules on {cases}."
-            )
-        elif ruling.verdict == "reject":
-            headline = "The model in service misses a rule"
-            ruling = Ruling(
-                verdict="reject",
-                reason=f"For {model}, {ruling.reason}",
-                fix="Find out what changed at the provider, and propose a swap if it lasts. "
-                "Running again today gives the same result; tomorrow's check asks afresh.",
-            )
-        lines = [
-            evidence.criteria_document.place("model_swap", "rules", index).line
-            for index, rule in enumerate(self._whole.rules)
-            if rule.metric in ABSOLUTE
-        ]
-        exceptions = evidence.record.standing.exceptions
-        return GateReport(
-            **ruling.model_dump(exclude={"headline"}),
-            headline=headline,
-            tone=TONES[ruling.verdict],
-            gate=self._gate.path,
-            rules=[
-                r.model_copy(update={"line": n})
-                for r, n in zip(decision.rules, lines, strict=False)
-            ],
-            warnings=[*map(exemptions.stated, exceptions)],
-            exceptions=exceptions,
-            provenance={"Check of the model": f"{code(self._name)}, run {code(self._run.id)}"},
-            spend=self._lab.spend,
         )
 
     def _entry(self, state: str, reason: str = "") -> Entry:
@@ -162,3 +125,52 @@ class Recheck:
             reason=reason,
             candidate=self._subject,
         )
+
+
+def report_of(evidence: Evidence) -> GateReport:
+    """Pure, so that `verify` can write it again."""
+    trial, run, whole = evidence.record.trial, evidence.record.run, evidence.criteria.model_swap
+    assert whole and trial.candidate.model
+    decision = deciding.decide(replace(evidence, criteria=_absolute(evidence.criteria)))
+    ruling, name = decision.ruling, trial.candidate.model.identity
+    model = code(trial.candidate.model.source)
+    headline = "Incomplete: the model in service was not checked"
+    if ruling.verdict == "adopt":
+        headline = "The model in service meets its rules"
+        cases = count(decision.scored, "case")
+        ruling = Ruling(verdict="no-swap", reason=f"{model} meets its absolute rules on {cases}.")
+    elif ruling.verdict == "reject":
+        headline = "The model in service misses a rule"
+        ruling = Ruling(
+            verdict="reject",
+            reason=f"For {model}, {ruling.reason}",
+            fix="Find out what changed at the provider, and propose a swap if it lasts. "
+            "Running again today gives the same result; tomorrow's check asks afresh.",
+        )
+    lines = [
+        evidence.criteria_document.place("model_swap", "rules", index).line
+        for index, rule in enumerate(whole.rules)
+        if rule.metric in ABSOLUTE
+    ]
+    exceptions = evidence.record.standing.exceptions
+    return GateReport(
+        **ruling.model_dump(exclude={"headline"}),
+        headline=headline,
+        tone=TONES[ruling.verdict],
+        gate=trial.gate,
+        rules=[
+            r.model_copy(update={"line": n}) for r, n in zip(decision.rules, lines, strict=False)
+        ],
+        warnings=[*map(exemptions.stated, exceptions)],
+        exceptions=exceptions,
+        provenance={"Check of the model": f"{code(name)}, run {code(run.id)}"},
+        spend=run.spend,
+    )
+
+
+def is_check(trial: Trial) -> bool:
+    return trial.incumbent == trial.candidate
+
+
+def _absolute(criteria: Criteria) -> Criteria:
+    return criteria.model_copy(update={"model_swap": absolute_part(criteria.model_swap)})

@@ -1,17 +1,22 @@
-"""What `verify` found, and the checks that trials and calibrations share."""
+"""What `verify` found, and the checks that all kinds of evidence share."""
 
+import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from adoptgate import __version__
 from adoptgate.git.files import Committed
 from adoptgate.git.repository import Repository
+from adoptgate.report import folder, markdown
+from adoptgate.report.model import Report
 from adoptgate.snapshot.snapshot import lock_path
 from adoptgate.spec.decoding import decode
 from adoptgate.text import code
 from adoptgate.trial.evidence import CRITERIA, LOCK
 
 Read = Callable[[str], bytes]
+_DECIDED_OF_A_RULE = ("metric", "rule", "status", "value", "interval", "bounds", "slices")
 
 
 @dataclass
@@ -38,6 +43,24 @@ class Verification:
         else:
             found = _unregistered(repository, gate, base, files)
             self.check("the rules are those of the base commit", found)
+
+
+def against_the_stored(
+    report: Report, read: Read, tool: str, decided: Sequence[str]
+) -> Iterator[str]:
+    """Wording may improve from release to release, so another's is held to `decided` alone."""
+    claimed, found = json.loads(read(folder.JSON)), json.loads(report.model_dump_json())
+    for key in found if tool == __version__ else decided:
+        if key != "rules":
+            yield from compare(key, claimed.get(key), found[key])
+    if not isinstance(claimed["rules"], list) or len(claimed["rules"]) != len(found["rules"]):
+        yield f"{code(folder.JSON)} does not list the rules that the criteria have."
+        return
+    for stated, rule in zip(claimed["rules"], found["rules"], strict=True):
+        for key in rule if tool == __version__ else _DECIDED_OF_A_RULE:
+            yield from compare(f"{rule['metric']}.{key}", stated.get(key), rule[key])
+    if tool == __version__ and read(folder.MARKDOWN).decode() != markdown.render(report):
+        yield f"{code(folder.MARKDOWN)} is not what the evidence gives."
 
 
 def compare(name: str, stated: object, found: object) -> Iterator[str]:

@@ -4,18 +4,18 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from adoptgate import __version__, digests
+from adoptgate import digests
 from adoptgate.calibration import citing
 from adoptgate.calibration.evidence import is_calibration
 from adoptgate.errors import Invalid, Problem
-from adoptgate.gate import deciding, reporting, sittings
-from adoptgate.gate.verification import Read, Verification, compare
+from adoptgate.gate import deciding, rechecking, reporting, sittings
+from adoptgate.gate.verification import Read, Verification, against_the_stored, compare
 from adoptgate.gate.verifying_calibration import verify_calibration
 from adoptgate.git.repository import Repository
 from adoptgate.ledger import entries
 from adoptgate.ledger.branch import BRANCH, Ledger
 from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
-from adoptgate.report import folder, markdown
+from adoptgate.report import folder
 from adoptgate.spec import documents
 from adoptgate.spec.criteria import KINDS
 from adoptgate.spec.lock import Lock
@@ -24,9 +24,7 @@ from adoptgate.text import code, codes
 from adoptgate.trial import evidence as stored
 from adoptgate.trial.evidence import Evidence
 
-# The wording of a report may improve from release to release. These may not change.
 _DECIDED = ("verdict", "trial", "gate", "base", "head", "items", "spend", "exceptions")
-_DECIDED_OF_A_RULE = ("metric", "rule", "status", "value", "interval", "bounds", "slices")
 
 
 def verify_folder(path: Path, repository: Repository | None) -> Verification:
@@ -43,12 +41,17 @@ def verify_folder(path: Path, repository: Repository | None) -> Verification:
 
 def verify_trial(prefix: str, repository: Repository) -> Verification:
     ledger = Ledger(repository)
-    kinds = (*KINDS, sittings.KIND)
-    runs = [e for e in ledger.entries if e.trial.startswith(prefix) and e.kind in kinds]
+    named = [entry for entry in ledger.entries if entry.trial.startswith(prefix)]
+    runs = [entry for entry in named if entry.kind in (*KINDS, sittings.KIND, rechecking.KIND)]
     trials = sorted({entry.trial for entry in runs})
     concluded = [entry for entry in runs if entry.state not in (OPENED, SUPERSEDED)]
     if len(trials) > 1:
         raise Invalid(f"{code(prefix)} could be {codes(trials)}.", "Give more of the id.")
+    if named and not concluded:
+        raise Invalid(
+            f"{code(prefix)} is in the ledger, but has no verdict to work out again.",
+            "Name a swap, a calibration or a scheduled check that has ended.",
+        )
     if not concluded:
         raise Invalid(
             f"{code(prefix)} is neither a folder nor a concluded trial in the ledger.",
@@ -72,9 +75,14 @@ def _verify_swap(read: Read, repository: Repository | None) -> Verification:
     claimed, evidence = json.loads(read(folder.JSON)), Evidence.read(files.__getitem__)
     trial, run = evidence.record.trial, evidence.record.run
     result = Verification(verdict=claimed["verdict"])
-    result.check("the files match their digests", _digests(evidence, files, claimed))
-    result.check("every value and the verdict", _recomputed(evidence, files, claimed, read))
     result.check_base(repository, trial.gate, run.base, files)
+    if rechecking.is_check(trial):
+        report = rechecking.report_of(evidence)
+    else:
+        result.check("the files match their digests", _digests(evidence, files, claimed))
+        report = reporting.report(evidence, deciding.decide(evidence), files)
+    differences = against_the_stored(report, read, run.tool, _DECIDED)
+    result.check("every value and the verdict", differences)
 
     ledger = Ledger(repository) if repository else None
     held = {entry.run: entry for entry in ledger.entries} if ledger else {}
@@ -109,26 +117,6 @@ def _digests(
         yield f"{code(stored.ITEMS)} is not the sample that the lock holds."
 
 
-def _recomputed(
-    evidence: Evidence, files: dict[str, bytes], claimed: dict[str, object], read: Read
-) -> Iterator[str]:
-    report = reporting.report(evidence, deciding.decide(evidence), files)
-    found = json.loads(report.model_dump_json())
-    same_release = evidence.record.run.tool == __version__
-    for key in found if same_release else _DECIDED:
-        if key not in ("rules", "evidence"):
-            yield from compare(key, claimed.get(key), found[key])
-    rules = claimed["rules"]
-    if not isinstance(rules, list) or len(rules) != len(found["rules"]):
-        yield f"{code(folder.JSON)} does not list the rules that the criteria have."
-        return
-    for stated, rule in zip(rules, found["rules"], strict=True):
-        for key in rule if same_release else _DECIDED_OF_A_RULE:
-            yield from compare(f"{rule['metric']}.{key}", stated.get(key), rule[key])
-    if same_release and read(folder.MARKDOWN).decode() != markdown.render(report):
-        yield f"{code(folder.MARKDOWN)} is not what the evidence gives."
-
-
 def _on_record(
     evidence: Evidence,
     read: Read,
@@ -137,7 +125,7 @@ def _on_record(
     entry: Entry,
 ) -> Iterator[str]:
     own = entry.run == evidence.record.run.id
-    if own and entry.state != claimed["verdict"]:
+    if own and rechecking.VERDICTS.get(entry.state, entry.state) != claimed["verdict"]:
         yield f"The ledger's index has this run as {code(entry.state)}."
     if own:
         licence = citing.licence_of(evidence, entry.state)

@@ -1,18 +1,14 @@
 """`verify` for a calibration: its figures worked out again from its evidence."""
 
 import json
-from collections.abc import Iterator
 
-from adoptgate import __version__
 from adoptgate.calibration import reporting
 from adoptgate.calibration.evidence import CalibrationEvidence
-from adoptgate.gate.verification import Read, Verification, compare
+from adoptgate.gate.verification import Read, Verification, against_the_stored, compare
 from adoptgate.git.repository import Repository
 from adoptgate.ledger.branch import Ledger
-from adoptgate.report import folder, markdown
-from adoptgate.text import code
+from adoptgate.report import folder
 
-# The wording of a report may improve from release to release. These may not change.
 _DECIDED = ("outcome", "gate", "calibration", "agreement", "judges", "licensed", "evidence")
 
 
@@ -20,17 +16,9 @@ def verify_calibration(read: Read, repository: Repository | None) -> Verificatio
     evidence, claimed = CalibrationEvidence.read(read), json.loads(read(folder.JSON))
     result = Verification(verdict=claimed["outcome"])
     files = {name: read(name) for name in evidence.files()}
-    report = reporting.report(evidence, files)
-    found, record = json.loads(report.model_dump_json()), evidence.record
-    same_release = record.run.tool == __version__
-
-    def recomputed() -> Iterator[str]:
-        for key in found if same_release else _DECIDED:
-            yield from compare(key, claimed.get(key), found[key])
-        if same_release and read(folder.MARKDOWN).decode() != markdown.render(report):
-            yield f"{code(folder.MARKDOWN)} is not what the evidence gives."
-
-    result.check("every figure, and the files' digests", recomputed())
+    report, record = reporting.report(evidence, files), evidence.record
+    differences = against_the_stored(report, read, record.run.tool, _DECIDED)
+    result.check("every figure, and the files' digests", differences)
     result.check_base(repository, record.gate, record.run.base, files)
     runs = Ledger(repository).of(record.gate) if repository else []
     # A run that found nothing new wrote nothing, and the last one of its sitting stands for it.
