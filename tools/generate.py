@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from adoptgate.cli.main import main
+from adoptgate.decide.metrics.people import IN_CALIBRATION
 from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.report.model import GateReport
 from adoptgate.spec.criteria import Criteria
@@ -47,15 +48,16 @@ def keys_page(name, model):
     for part, path in pending:
         rows = []
         for key, field in part["properties"].items():
-            meaning = field.get("description", "")
+            meaning, described = field.get("description", ""), []
             for kind in dict.fromkeys(models_in(field)):
                 inner = schema["$defs"][kind]
                 if kind in headings:
-                    meaning += f" Keys as under `{headings[kind]}`."
+                    described.append(f"`{headings[kind]}`")
                 elif "properties" in inner:
                     variant = inner["properties"].get("kind", {}).get("const")
                     headings[kind] = f"{path}.{key}".lstrip(".") + f" ({variant})" * bool(variant)
                     pending.append((inner, headings[kind]))
+            meaning += f" Keys as under {' or '.join(described)}." * bool(described)
             rows.append([f"`{key}`", default_of(key, field, part), meaning])
         blocks.append(f"## `{path}`" if path else "## Top level")
         blocks.append(table(["Key", "Default", "Meaning"], rows))
@@ -78,12 +80,16 @@ def default_of(key, field, part):
     return "" if default in (None, "", [], {}) else f"`{json.dumps(default)}`"
 
 
+def sections_of(metric):
+    return [*metric.kinds, *["calibration"] * (metric.name in IN_CALIBRATION)]
+
+
 def metrics_page():
     rows = [
         [
             f"`{metric.name}`",
             metric.meaning,
-            ", ".join(f"`{kind}`" for kind in metric.kinds),
+            ", ".join(f"`{name}`" for name in sections_of(metric)),
             " to ".join(f"{end:g}".replace("inf", "∞") for end in metric.span),
             "yes" if metric.estimator.has_interval else "no",
         ]

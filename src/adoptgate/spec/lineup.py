@@ -37,7 +37,7 @@ class Source(Strict):
     max_output_tokens: Count | None = None
     """The longest reply, thinking included."""
     params: dict[str, Json] = {}
-    """Sent to the API as written. Nothing else is: there is no default temperature."""
+    """Sent to the API as written. None has a default here, not even the temperature."""
     vendor: Name | None = None
     """Who made the model, where its name does not say."""
     recorded: DataFile | None = None

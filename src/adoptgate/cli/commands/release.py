@@ -15,6 +15,7 @@ def command(head: str, criteria: Path | None, out: Path | None, fetch: bool) -> 
     """Check that the lineup at a commit may be released.
 
     The exit code is 0 only if it was adopted or waived, or is the first one ever registered.
+    If the criteria have a `calibration` section with `gate`, the judges also need a live licence.
 
     \b
     Example:
