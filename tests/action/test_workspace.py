@@ -1,11 +1,11 @@
 import os
 import signal
-import threading
 
 import pytest
 
-from tests.support.models import usual_score
+from tests.support.models import usual
 from tests.support.project import CRITERIA
+from tests.support.waiting import PATIENCE, Hold
 
 RUNNER = 1001
 
@@ -84,21 +84,14 @@ def test_root_leaves_everything_to_the_runners_user(gate, forge, tmp_path):
 
 
 def test_a_cancelled_job_says_so_and_another_runner_finishes_it(gate, forge, server, github):
-    called, released = threading.Event(), threading.Event()
-
-    def slow(ask):
-        called.set()
-        released.wait(60)
-        return usual_score(ask.item)
-
-    server.models["new"] = slow
+    server.models["new"] = hold = Hold(usual)
     gate.propose()
     job = forge.pull_request()
     process = job.spawn("action")
-    assert called.wait(60)
+    hold.wait()
     process.send_signal(signal.SIGTERM)
-    output = process.communicate(timeout=60)[0]
-    released.set()
+    output = process.communicate(timeout=PATIENCE)[0]
+    hold.release()
 
     assert (process.returncode, job.result(3, output).verdict) == (3, "incomplete")
     assert "Incomplete" in github.ours[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 import threading
 import time
 import tracemalloc
@@ -17,6 +18,7 @@ from tests.support import labs
 from tests.support.apis import Said, error, graded
 from tests.support.labs import items, read_nothing
 from tests.support.models import usual_score
+from tests.support.waiting import PATIENCE, until
 
 
 def computation(compute, needs=(), name="check"):
@@ -29,7 +31,11 @@ def computation(compute, needs=(), name="check"):
 
 
 def test_replies_go_to_their_own_items_in_whatever_order_they_come(desk, api):
-    api.behave = lambda asked: (time.sleep(0.02 * (8 - asked.item)), graded(asked))[1]
+    def last_first(asked):
+        until(lambda: desk.lab.spend.calls == 7 - asked.item)
+        return graded(asked)
+
+    api.behave = last_first
     desk.measure(8)
     assert {m.id: m.score for m in desk.table} == {f"a{n}": usual_score(n) / 10 for n in range(8)}
 
@@ -139,22 +145,33 @@ def test_calls_go_on_during_a_save_while_the_table_stands_still(desk, api, monke
     def save():
         sizes.append(len(desk.results))
         saving.set()
-        deadline = time.monotonic() + 20
-        while desk.lab.spend.calls < 40 and time.monotonic() < deadline:
-            time.sleep(0.01)
+        until(lambda: desk.lab.spend.calls >= 40)
         sizes.extend([desk.lab.spend.calls, len(desk.results)])
 
-    api.behave = lambda asked: (saving.wait(20), graded(asked))[1]
+    api.behave = lambda asked: (saving.wait(PATIENCE), graded(asked))[1]
     assert desk.measure(40, save=save) is None
     assert (sizes[:3], len(desk.results)) == ([0, 40, 0], 40)
 
 
+def progress_of_two_items(desk, api):
+    """The second is answered only once the first has been shown."""
+
+    def behave(asked):
+        until(lambda: asked.item == 0 or "1 of 2" in desk.log.getvalue())
+        return graded(asked)
+
+    api.behave = behave
+    desk.measure(2)
+    return desk.log.getvalue()
+
+
 def test_progress_in_ci_is_plain_lines_with_no_scores(desk, api, monkeypatch):
     monkeypatch.setattr(progress, "LINE_SECONDS", 0)
-    api.behave = lambda asked: (time.sleep(0.5 * asked.item), graded(asked))[1]
-    desk.measure(2)
-    lines = desk.log.getvalue().splitlines()
-    assert lines[-2].startswith("Measured 1 of 2 items, 1 call, $0.00014 of $10.00 spent, 0:00:")
+    lines = progress_of_two_items(desk, api).splitlines()
+    halfway = next(line for line in lines if "1 of 2" in line)
+    assert re.fullmatch(
+        r"Measured 1 of 2 items, 1 call, \$0\.00014 of \$10\.00 spent, 0:\d\d:\d\d left", halfway
+    )
     assert lines[-1] == "Measured 2 of 2 items, 2 calls, $0.00028 of $10.00 spent"
 
 
@@ -165,9 +182,8 @@ def test_progress_on_a_terminal_is_a_bar(desk, api, monkeypatch):
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(labs, "StringIO", Terminal)
-    api.behave = lambda asked: (time.sleep(0.5 * asked.item), graded(asked))[1]
-    desk.measure(2)
-    assert "━" in desk.log.getvalue() and " left" in desk.log.getvalue()
+    shown = progress_of_two_items(desk, api)
+    assert "━" in shown and " left" in shown
 
 
 def test_reply_text_is_not_kept_in_memory(desk, api):

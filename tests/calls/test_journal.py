@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,6 +18,7 @@ from adoptgate.providers.messages import Message, Request
 from adoptgate.trial import evidence
 from tests.support.apis import ApiServer, Said, graded
 from tests.support.labs import Desk, items
+from tests.support.waiting import PATIENCE, Hold, until
 
 
 def journal_files(desk):
@@ -105,15 +106,19 @@ def test_a_journal_that_cannot_be_written_stops_the_run_before_it_pays(desk, api
 
 
 def test_two_runs_of_one_trial_at_once_pay_once(desk, api):
-    api.behave = lambda asked: (time.sleep(0.02), graded(asked))[1]
+    api.behave = hold = Hold(graded, after=30)
     twin = Desk(api.url, desk.git_dir)
     twin.runs = 100
-    other = threading.Thread(target=twin.measure, args=(60,))
-    other.start()
-    desk.measure(60)
-    other.join()
+    lab = twin.open()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(desk.measure, 60)
+        hold.wait()
+        second = pool.submit(lab.measure, items(60), [twin.job()], twin.table)
+        until(lambda: "Waiting for another run" in twin.log.getvalue())
+        hold.release()
+    assert (first.result(), second.result()) == (None, None)
     assert (len(desk.results), len(twin.results), len(api.asked)) == (60, 60, 60)
-    assert max(one.lab.spent_before for one in (desk, twin)) == pytest.approx(api.bill())
+    assert lab.spent_before == pytest.approx(api.bill())
 
 
 def test_two_trials_can_write_one_file_at_once(desk, api):
@@ -128,25 +133,6 @@ def test_two_trials_can_write_one_file_at_once(desk, api):
             getattr(run, step)()
     desk.measure(200)
     assert (len(desk.results), len(api.asked)) == (200, 200)
-
-
-class Hold:
-    """Answers some calls, then keeps the next four in flight until it is let go."""
-
-    def __init__(self, api, after):
-        self.left, self.lock = after, threading.Lock()
-        self.full, self.released = threading.Event(), threading.Event()
-        api.behave = self
-
-    def __call__(self, asked):
-        with self.lock:
-            self.left -= 1
-            left = self.left
-        if left == -4:
-            self.full.set()
-        if left < 0:
-            self.released.wait(60)
-        return graded(asked)
 
 
 @pytest.fixture
@@ -169,7 +155,7 @@ def test_killed_at_random_points_a_trial_pays_again_only_for_calls_in_flight(swa
 
         api.behave = behave
         with (run := swap.spawn("run", "--base", "main")):
-            run.communicate(timeout=120)
+            run.communicate(timeout=PATIENCE)
         assert run.returncode == -signal.SIGKILL
     api.behave, lost = graded, api.bill()
     result = swap.run()
@@ -180,12 +166,12 @@ def test_killed_at_random_points_a_trial_pays_again_only_for_calls_in_flight(swa
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_to_the_ledger_so_that_another_runner_resumes(swap, api, number):
-    hold = Hold(api, after=60)
+    api.behave = hold = Hold(graded, after=60)
     with swap.spawn("run", "--base", "main") as run:
-        assert hold.full.wait(120)
+        hold.wait(calls=4)
         run.send_signal(number)
-        output, _ = run.communicate(timeout=60)
-    hold.released.set()
+        output, _ = run.communicate(timeout=PATIENCE)
+    hold.release()
     assert run.returncode == 3 and "interrupted" in output and "Traceback" not in output
     shutil.rmtree(swap.root / ".git" / "adoptgate")
     result = swap.run()
@@ -196,26 +182,27 @@ def test_sigterm_is_heard_by_a_containers_first_process(swap, api, monkeypatch):
     alone = ["unshare", "--pid", "--fork", "--kill-child"]
     if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
         pytest.skip("this user cannot make a process namespace")
-    popen, hold = subprocess.Popen, Hold(api, after=10)
+    api.behave = hold = Hold(graded, after=10)
+    popen = subprocess.Popen
     with monkeypatch.context() as patch:
         patch.setattr(subprocess, "Popen", lambda command, **rest: popen(alone + command, **rest))
         run = swap.spawn("run", "--base", "main")
     with run:
-        assert hold.full.wait(120)
+        hold.wait(calls=4)
         os.kill(int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text()), signal.SIGTERM)
-        output, _ = run.communicate(timeout=60)
-    hold.released.set()
+        output, _ = run.communicate(timeout=PATIENCE)
+    hold.release()
     assert run.returncode == 3 and "interrupted" in output
 
 
 def test_a_killed_runs_reservations_count_yet_the_job_still_fits(swap, api):
     swap.amend(budget_usd=0.1)  # the job costs $0.014, and a call's worst case is about $0.01
     swap.propose()
-    hold = Hold(api, after=20)
+    api.behave = hold = Hold(graded, after=20)
     with swap.spawn("run", "--base", "main") as run:
-        assert hold.full.wait(120)
+        hold.wait(calls=4)
         run.kill()
-    hold.released.set()
+    hold.release()
     result = swap.run()
     assert result.verdict == "adopt"
     assert spent_before(result) > 20 * 140e-6 + 4 * 4096 * 2e-6

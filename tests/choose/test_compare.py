@@ -3,16 +3,16 @@
 import json
 import signal
 import sys
-import time
 
 import pytest
 import yaml
 
 from tests.support.gates import SAMPLE, answers
 from tests.support.model_gates import ModelGate
-from tests.support.models import completion, crossing, usual_score
+from tests.support.models import completion, crossing, usual
 from tests.support.project import CRITERIA, LINEUP
 from tests.support.server import Response
+from tests.support.waiting import PATIENCE, Hold
 
 CALL_USD = (100 * 1 + 20 * 2) / 1e6
 RULES = [{"metric": "crossing_rate", "max": "5%"}, {"metric": "cost_change", "max": 0}]
@@ -101,15 +101,15 @@ def test_one_candidates_failure_does_not_stop_the_others(gate, server):
 
 
 def test_an_interruption_stops_the_whole_shortlist(gate, server):
-    server.models["new"] = lambda ask: time.sleep(0.5) or usual_score(ask.item)
-    gate.set_up(server, size=200)
-    running = gate.spawn(
-        "compare", "--base", "main", candidate(gate, "new"), candidate(gate, "other")
-    )
-    while not server.calls("new") and running.poll() is None:
-        time.sleep(0.01)
-    running.send_signal(signal.SIGINT)
-    assert "interrupted" in running.communicate()[0]
+    server.models["new"] = hold = Hold(usual)
+    gate.set_up(server)
+    files = [candidate(gate, model) for model in ("new", "other")]
+    with gate.spawn("compare", "--base", "main", *files) as running:
+        hold.wait()
+        running.send_signal(signal.SIGINT)
+        output, _ = running.communicate(timeout=PATIENCE)
+    hold.release()
+    assert "interrupted" in output
     assert (running.returncode, server.calls("other")) == (3, 0)
 
 

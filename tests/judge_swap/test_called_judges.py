@@ -11,6 +11,7 @@ from tests.support.gates import SAMPLE, answers
 from tests.support.models import completion, crossing, usual_score
 from tests.support.project import LINEUP
 from tests.support.server import Response
+from tests.support.waiting import PATIENCE
 
 PANEL = ("old", "second", "third")
 GONE = Response({"error": {"message": "No such model.", "code": "model_not_found"}}, 404)
@@ -127,8 +128,8 @@ def test_replies_are_paired_by_id_however_they_arrive(gate, server):
 
     def first_asked_answers_last(ask):
         turn = next(asked)
-        if turn == 2:
-            last_answered.wait(2)
+        if turn == 1:
+            last_answered.wait(PATIENCE)
         if turn == 4:
             last_answered.set()
         return usual_score(ask.item)

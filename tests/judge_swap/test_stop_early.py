@@ -44,7 +44,7 @@ def test_a_clear_miss_is_rejected_early_and_reported_as_partial(gate, server):
 
 def test_timing_moves_neither_the_stop_nor_a_figure(tmp_path):
     def crossings_come_first(ask):
-        time.sleep(0 if ask.item < 60 else 0.05 * random.random())
+        time.sleep(0 if ask.item < 60 else 0.05 * random.Random(ask.item).random())
         return crossing(60)(ask)
 
     reports = []

@@ -2,12 +2,12 @@
 
 import json
 import signal
-import threading
 
 import pytest
 
 from tests.support.gates import JudgeGate
-from tests.support.models import crossing, usual_score
+from tests.support.models import crossing, usual, usual_score
+from tests.support.waiting import Hold
 
 
 @pytest.fixture
@@ -111,19 +111,12 @@ def test_eight_racing_runs_lose_no_record(gate, server, runner):
 def test_two_runs_of_one_trial_end_with_the_first_verdict(gate, server, runner):
     gate.set_up(server, size=1)
     slow, quick = runner(), runner()
-    asked, overtaken = threading.Event(), threading.Event()
-
-    def lucky(ask):
-        asked.set()
-        overtaken.wait(60)
-        return usual_score(ask.item)
-
-    server.models["new"] = lucky
+    server.models["new"] = lucky = Hold(usual)
     process = slow.spawn("run", "--base", "main", "--push")
-    assert asked.wait(60)
+    lucky.wait()
     server.models["new"] = crossing(1)
     assert quick.run("--push").verdict == "reject"
-    overtaken.set()
+    lucky.release()
     output = process.communicate()[0]
     assert process.returncode == 1, output
     assert [entry["state"] for entry in index(gate)] == ["reject", "superseded"]
@@ -133,20 +126,12 @@ def test_two_runs_of_one_trial_end_with_the_first_verdict(gate, server, runner):
 def test_after_sigterm_another_runner_resumes_and_counts_what_was_spent(gate, server, runner):
     endpoints = {"lab": {"api": "openai-chat", "url": server.url, "concurrency": 1}}
     gate.set_up(server, endpoints=endpoints)
-    halfway, released = threading.Event(), threading.Event()
-
-    def stalls(ask):
-        if server.calls("new") > 20:
-            halfway.set()
-            released.wait(60)
-        return usual_score(ask.item)
-
-    server.models["new"] = stalls
+    server.models["new"] = hold = Hold(usual, after=20)
     process = runner().spawn("run", "--base", "main", "--push")
-    assert halfway.wait(60)
+    hold.wait()
     process.send_signal(signal.SIGTERM)
     output = process.communicate()[0]
-    released.set()
+    hold.release()
     assert process.returncode == 3, output
     result = runner().run("--push")
     assert (result.verdict, server.calls()) == ("adopt", 81)

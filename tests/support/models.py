@@ -38,6 +38,10 @@ def usual_score(item):
     return 2 + item * 5 % 8
 
 
+def usual(ask):
+    return usual_score(ask.item)
+
+
 class ModelServer(Server):
     """`models[name](ask)` returns a score, the reply's text, or a whole Response."""
 
@@ -49,7 +53,7 @@ class ModelServer(Server):
     def respond(self, received):
         body = received.body
         prompt = "\n".join(message["content"] or "" for message in body["messages"])
-        behaviour = self.models.get(body["model"], lambda ask: usual_score(ask.item))
+        behaviour = self.models.get(body["model"], usual)
         reply = behaviour(Ask(body["model"], prompt, body))
         if isinstance(reply, int | float):
             reply = json.dumps({"reason": f"{body['model']} thinks so", "score": reply})
