@@ -1,8 +1,14 @@
+import asyncio
+import json
+import select
+
 import pytest
 
 from adoptgate.measure import line
+from adoptgate.providers.wire import Wire
 from tests.support.apis import ApiServer
 from tests.support.labs import Desk
+from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture
@@ -20,3 +26,26 @@ def desk(api, tmp_path):
 def short_waits(monkeypatch):
     for kind in line.BACKOFF:
         monkeypatch.setitem(line.BACKOFF, kind, (0.001, 0.01))
+
+
+@pytest.fixture
+def stall(monkeypatch):
+    """`stall(asked)` times that one call out, and returns once the caller has moved on.
+
+    A short `timeout_seconds` would also time out sound calls on a busy machine.
+    """
+    deadlines, exchange = {}, Wire._exchange
+
+    async def with_deadline(wire, transport, route, content):
+        async with asyncio.timeout(None) as deadline:
+            call = route.url.raw_path.decode(), str(json.loads(content))
+            deadlines[call] = asyncio.get_running_loop(), deadline
+            return await exchange(wire, transport, route, content)
+
+    def time_out(asked):
+        loop, deadline = deadlines[asked.received.path, str(asked.body)]
+        loop.call_soon_threadsafe(deadline.reschedule, 0)
+        select.select([asked.received.handler.connection], [], [], PATIENCE)
+
+    monkeypatch.setattr(Wire, "_exchange", with_deadline)
+    return time_out

@@ -3,7 +3,6 @@
 import random
 import re
 import threading
-import time
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 from adoptgate.errors import Incomplete
 from tests.support.apis import APIS, ApiServer, Said, error, graded
 from tests.support.labs import Desk, items
+from tests.support.waiting import PATIENCE
 
 
 @settings(max_examples=30)
@@ -24,7 +24,7 @@ from tests.support.labs import Desk, items
     seed=st.integers(0, 2**16),
 )
 def test_the_bill_never_passes_the_cap(
-    tmp_path_factory, name, budget, concurrency, limit, trouble, seed
+    tmp_path_factory, stall, name, budget, concurrency, limit, trouble, seed
 ):
     dice = random.Random(seed)
 
@@ -41,14 +41,15 @@ def test_the_bill_never_passes_the_cap(
             said.text = "Unable to assess."
         elif fault:
             api.billed.append(said)
-            time.sleep(0.3 if fault == "stall" else 0)
+            if fault == "stall":
+                stall(asked)
             return error(200) if fault == "200" else None
         return said
 
     with ApiServer() as api:
         api.behave = behave
         desk = Desk(api.url, tmp_path_factory.mktemp("git"))
-        desk.endpoint |= {"api": name, "concurrency": concurrency, "timeout_seconds": 0.1}
+        desk.endpoint |= {"api": name, "concurrency": concurrency}
         desk.criteria["budget_usd"] = budget
         for _ in range(2):
             desk.measure(12, desk.job("old", limit=limit), desk.job("new", limit=limit))
@@ -118,7 +119,7 @@ def test_a_run_that_both_ledger_and_journal_know_counts_once(desk):
 
 
 def test_a_roomy_budget_does_not_slow_the_run(desk, api):
-    together = threading.Barrier(16, timeout=20)
+    together = threading.Barrier(16, timeout=PATIENCE)
     api.behave = lambda asked: (together.wait(), graded(asked))[1]
     assert desk.measure(32) is None
     assert (len(desk.results), api.most_at_once) == (32, 16)

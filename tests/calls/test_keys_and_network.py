@@ -6,7 +6,6 @@ import select
 import socket
 import ssl
 import subprocess
-import time
 
 import pytest
 import trustme
@@ -156,12 +155,13 @@ def test_connections_are_kept_alive(desk, api):
     assert len({received.handler.client_address for received in api.received}) <= 4
 
 
-def test_a_late_reply_is_never_taken_for_the_next_items(desk, api):
+def test_a_late_reply_is_never_taken_for_the_next_items(desk, api, stall):
     def behave(asked):
-        time.sleep(0.7 if asked.item == 0 else 0)
+        if asked.item == 0:
+            stall(asked)
         return Said(f'{{"score": {asked.item}}}')
 
     api.behave = behave
-    desk.endpoint |= {"concurrency": 1, "retries": 0, "timeout_seconds": 0.5}
+    desk.endpoint |= {"concurrency": 1, "retries": 0}
     desk.measure(3)
     assert {m.id: m.score for m in desk.table} == {"a0": None, "a1": 0.1, "a2": 0.2}

@@ -1,5 +1,6 @@
 """Providers that fail, stall, refuse or ramble."""
 
+import itertools
 import json
 import random
 import socket
@@ -7,8 +8,7 @@ import struct
 import threading
 import time
 from collections import Counter
-from datetime import UTC, datetime, timedelta
-from email.utils import format_datetime
+from email.utils import formatdate
 
 import pytest
 
@@ -18,6 +18,7 @@ from tests.support.apis import Said, error, graded
 from tests.support.gates import JudgeGate
 from tests.support.labs import items, read_nothing
 from tests.support.server import Response
+from tests.support.waiting import PATIENCE
 
 
 def first(api, *replies):
@@ -44,7 +45,7 @@ def waits(monkeypatch):
     return asked_for
 
 
-def test_a_fault_storm_changes_no_rule_value(tmp_path, api):
+def test_a_fault_storm_changes_no_rule_value(tmp_path, api, stall):
     faults = [
         lambda _: error(429, headers={"Retry-After": "0"}),
         lambda _: error(500),
@@ -52,7 +53,7 @@ def test_a_fault_storm_changes_no_rule_value(tmp_path, api):
         lambda _: error(200, code=429),
         lambda _: Response({"choices": []}),
         lambda _: Response(b"<html>Bad gateway</html>"),
-        lambda _: time.sleep(1.2),
+        stall,
         reset,
     ]
     tries, hits = Counter(), Counter()
@@ -74,11 +75,10 @@ def test_a_fault_storm_changes_no_rule_value(tmp_path, api):
         {"metric": "correlation", "min": 0.9},
         {"metric": "cost_change", "max": "10%"},
     ]
-    endpoints = {"lab": {"api": "openai-chat", "url": api.url, "timeout_seconds": 1}}
     reports = []
     for api.behave in (calm, stormy):
         gate = JudgeGate(tmp_path / api.behave.__name__)
-        gate.set_up(api, size=100, endpoints=endpoints, section={"rules": rules}).propose()
+        gate.set_up(api, size=100, section={"rules": rules}).propose()
         reports.append(gate.run().report)
     assert len(hits) == len(faults)
     assert [report["verdict"] for report in reports] == ["adopt", "adopt"]
@@ -114,35 +114,43 @@ def test_what_no_retry_can_mend_stops_the_run_at_once(desk, api, refusal):
     assert (desk.lab.committed_usd, list(desk.table)) == (0, [])
 
 
-def test_calls_in_flight_are_kept_when_the_run_halts(desk, api):
-    together = threading.Barrier(4, timeout=20)
+def test_calls_in_flight_are_kept_when_the_run_halts(desk, api, monkeypatch):
+    together, halted, pull = threading.Barrier(4, timeout=PATIENCE), threading.Event(), Brake.pull
+    monkeypatch.setattr(Brake, "pull", lambda *given: (pull(*given), halted.set()))
 
     def behave(asked):
         together.wait()
-        time.sleep(0.3 if asked.item else 0)
-        return graded(asked) if asked.item else error(401)
+        if asked.item == 0:
+            return error(401)
+        halted.wait(PATIENCE)
+        return graded(asked)
 
     api.behave = behave
-    assert desk.measure(4)
+    assert "cannot be called" in desk.measure(4).reason
     assert len(desk.results) == 3
 
 
 @pytest.mark.parametrize(
-    "form",
+    "refusal",
     [
-        lambda: error(429, headers={"Retry-After": "20"}),
-        lambda: error(503, headers={"Retry-After": "20.0"}),
-        lambda: error(429, headers={"retry-after-ms": "20000", "Retry-After": "1"}),
-        lambda: error(429, details=[{"retryDelay": "20s"}]),
-        lambda: error(429, headers={
-            "Retry-After": format_datetime(datetime.now(UTC) + timedelta(seconds=21), usegmt=True)
-        }),
+        error(429, headers={"Retry-After": "20"}),
+        error(503, headers={"Retry-After": "20.0"}),
+        error(429, headers={"retry-after-ms": "20000", "Retry-After": "1"}),
+        error(429, details=[{"retryDelay": "20s"}]),
     ],
-)  # fmt: skip
-def test_retry_after_is_honoured_in_every_form(desk, api, waits, form):
-    api.behave = lambda asked: graded(asked) if waits else form()
+)
+def test_retry_after_is_honoured_in_every_form(desk, api, waits, refusal):
+    first(api, refusal)
     assert desk.one().failure is None
-    assert waits == [pytest.approx(20, abs=1.5)]
+    assert waits == [pytest.approx(20, abs=0.1)]
+
+
+def test_retry_after_may_be_a_date(desk, api, waits):
+    began = int(time.time())
+    first(api, error(429, headers={"Retry-After": formatdate(began + 100, usegmt=True)}))
+    assert desk.one().failure is None
+    (wait,) = waits
+    assert began + 100 - time.time() <= wait <= 100.1
 
 
 @pytest.mark.parametrize("written", ["soon", "nan", "-5", "inf", ""])
@@ -152,9 +160,11 @@ def test_a_senseless_retry_after_is_ignored(desk, api, waits, written):
 
 
 def test_concurrency_backs_off_under_429s_and_recovers(desk, api):
-    together = threading.Barrier(8, timeout=60)
+    together, turns = threading.Barrier(8, timeout=PATIENCE), itertools.count()
 
     def behave(asked):
+        if next(turns) < 8:  # so that the rate limit is sure to be passed
+            together.wait()
         if len(api.billed) < 100 and api.at_once > 3:
             return error(429, headers={"retry-after-ms": "20"})
         time.sleep(0.01)
