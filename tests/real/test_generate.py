@@ -25,8 +25,8 @@ def test_a_real_model_writes_a_sample_that_freezes(project, llama):
         },
     )
     task = "Answer customers' questions for a bicycle shop"
-    # At a temperature of 0, this model lists attributes until it is cut off.
-    settings = ["--max-output-tokens", 500, "--param", "repeat_penalty=1.1"]
+    # At a temperature of 0, this model lists attributes until it is cut off, hence the seed.
+    settings = ["--max-output-tokens", 500, "--param", "repeat_penalty=1.1", "--param", "seed=1"]
     proposed = project.cli("generate", "attributes", task, "--teacher", use, *settings)
     assert proposed.code == 0, proposed.output
 
