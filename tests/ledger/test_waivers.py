@@ -1,0 +1,91 @@
+"""Swaps that go unmeasured: a restore, a retired incumbent, a registered exception."""
+
+from tests.ledger.steps import adopt, allow, push_directly
+from tests.support.models import crossing
+from tests.support.project import CRITERIA
+from tests.support.server import Response
+
+
+def retired(ask):
+    return Response({"error": {"message": "The model `old` was retired."}}, 404)
+
+
+def test_a_revert_is_waived_and_recorded(gate, server):
+    gate.set_up(server)
+    adopt(gate)
+    server.received.clear()
+    gate.propose("old", label="v1")
+    result = gate.run()
+    assert (result.code, result.verdict, server.calls()) == (0, "waived", 0)
+    assert "not measured" in result.read("report.md")
+    gate.merge()
+    assert gate.cli("release").code == 0
+    assert "waived" in gate.cli("history").output
+    assert gate.cli("verify", result.report["trial"]).code == 0
+
+
+def test_only_the_lineup_last_in_service_is_a_restore(gate, server):
+    gate.set_up(server)
+    adopt(gate)
+    adopt(gate, "other", "v3")
+    gate.propose("old", label="v1")
+    assert gate.run().verdict == "adopt"
+
+
+def test_a_lineup_that_was_forced_in_cannot_be_restored(gate, server):
+    gate.set_up(server)
+    server.models["new"] = crossing(9)
+    push_directly(gate, "new", "v2")
+    gate.propose("old", label="v1")
+    assert gate.run().verdict == "waived"
+    gate.merge()
+    gate.propose("new")
+    assert gate.run().verdict == "reject"
+
+
+def test_a_retired_incumbents_stored_measurements_serve(gate, server):
+    gate.set_up(server, section={"retest": 5})
+    adopt(gate, "old", params={"temperature": 0})
+    server.models["old"] = retired
+    gate.propose("new", label="v3")
+    result = gate.run()
+    assert result.verdict == "adopt"
+    assert "retest was skipped" in result.read("report.md")
+
+
+def test_a_retired_incumbent_with_no_measurements_needs_an_exception(gate, server):
+    gate.set_up(server)
+    server.models["old"] = retired
+    gate.propose()
+    stuck = gate.run()
+    assert stuck.verdict == "incomplete"
+    assert f"allow: unmeasured, trial: {stuck.report['trial'][:7]}" in stuck.report["fix"]
+    gate.amend(exceptions=[allow("unmeasured", trial=stuck.report["trial"][:7])])
+    gate.propose("other")
+    assert gate.run().verdict == "incomplete"
+    gate.propose()
+    result = gate.run()
+    assert result.verdict == "waived"
+    assert "Agreed in the incident review." in result.read("report.md")
+    gate.merge()
+    assert gate.cli("release").code == 0
+
+
+def test_an_exception_by_label_admits_one_candidate_and_lifts_no_rejection(gate, server):
+    gate.set_up(server)
+    server.models["try0"] = server.models["try1"] = crossing(9)
+    gate.propose("try0")
+    assert gate.run().verdict == "reject"
+    gate.amend(exceptions=[allow("unmeasured", candidate="v2")])
+    for model, verdict in [("try0", "reject"), ("new", "waived"), ("try1", "reject")]:
+        gate.propose(model)
+        assert gate.run().verdict == verdict
+
+
+def test_an_exception_in_the_same_pull_request_does_not_count(gate, server):
+    gate.set_up(server)
+    gate.propose()
+    with gate.editing(CRITERIA) as criteria:
+        criteria["exceptions"] = [allow("unmeasured", candidate="v2")]
+    gate.commit()
+    assert gate.run().verdict == "invalid"
