@@ -1,7 +1,6 @@
 """The schemas, the reference and the manual stay in step with the code."""
 
 import re
-import textwrap
 from dataclasses import replace
 
 import pytest
@@ -10,6 +9,7 @@ from adoptgate.decide.metrics.registry import METRICS
 from adoptgate.spec import documents
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.validation import validate
+from tests.support import manual
 from tools.generate import ROOT, commands, generated
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
@@ -44,8 +44,8 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_yaml_examples_are_valid(page):
-    for block in re.findall(r"^ *```yaml\n(.*?)^ *```", page.read_text("utf-8"), re.M | re.S):
-        document = documents.parse(page.name, textwrap.dedent(block).encode())
+    for block in manual.yaml_blocks(page.read_text("utf-8")):
+        document = documents.parse(page.name, block.encode())
         if isinstance(document.data, dict) and document.data.keys() <= Criteria.model_fields.keys():
             criteria = validate(Criteria, replace(document, data={"version": 1} | document.data))
             sections = filter(

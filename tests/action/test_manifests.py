@@ -1,7 +1,5 @@
 """action.yml, the workflows and the Dockerfile, against their schemas and against the command."""
 
-import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,30 +7,25 @@ import pytest
 import yaml
 
 from adoptgate.cli.commands.action import command
+from tests.support import manual
+from tests.support.programs import check_schema, output_of
 
 CHECKOUT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((CHECKOUT / "action.yml").read_text())
 WORKFLOWS = sorted((CHECKOUT / ".github/workflows").glob("*.yml"))
 
 
-def check(program, *args):
-    tool = Path(sys.executable).with_name(program)
-    done = subprocess.run([tool, *args], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def test_the_manifest_and_the_workflows_fit_githubs_schemas(tmp_path):
-    page = (CHECKOUT / "docs/action.md").read_text()
+    examples = manual.yaml_blocks(manual.page("action.md"))
     documented = tmp_path / "documented.yml"
-    documented.write_text(re.search(r"```yaml\n(name: .*?)```", page, re.DOTALL)[1])
-    check("check-jsonschema", "--builtin-schema=github-actions", CHECKOUT / "action.yml")
-    check("check-jsonschema", "--builtin-schema=github-workflows", documented, *WORKFLOWS)
+    documented.write_text(next(block for block in examples if block.startswith("name: ")))
+    check_schema("github-actions", CHECKOUT / "action.yml")
+    check_schema("github-workflows", documented, *WORKFLOWS)
 
 
 def test_zizmor_finds_nothing():
-    check(
-        "zizmor", "--offline", "--strict-collection", CHECKOUT / "action.yml", CHECKOUT / ".github"
-    )
+    zizmor = Path(sys.executable).with_name("zizmor")
+    output_of(zizmor, "--offline", "--strict-collection", "action.yml", ".github", cwd=CHECKOUT)
 
 
 @pytest.mark.parametrize("option", command.params, ids=lambda option: option.name)

@@ -1,17 +1,17 @@
 """The examples on the page about calibration, and the workflow that it tells users to copy."""
 
 import re
-import subprocess
-import sys
 
 import yaml
 
 from adoptgate.decide.metrics import people
 from adoptgate.starter.files import ACTION
+from tests.support import manual
 from tests.support.labelled_gates import labelled
+from tests.support.programs import check_schema
 from tests.support.project import CRITERIA, LINEUP, SOURCE
 
-PAGE = (SOURCE.parent / "docs/calibration.md").read_text(encoding="utf-8")
+PAGE = manual.page("calibration.md")
 WORKFLOW = SOURCE.parent / "examples/workflows/adoptgate-monitor.yml"
 
 
@@ -22,7 +22,7 @@ def test_each_example_can_be_registered(gate, server):
             {"name": "first", "use": "lab/old", "vendor": "openai"},
             {"name": "second", "use": "lab/second", "vendor": "anthropic"},
         ]
-    examples = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    examples = manual.yaml_blocks(PAGE)
     assert len(examples) == 3
     for example in examples:
         with gate.editing(CRITERIA) as criteria:
@@ -35,6 +35,5 @@ def test_every_metric_is_on_the_page():
 
 
 def test_the_workflow_fits_githubs_schema_and_names_this_release():
-    check = ["-m", "check_jsonschema", "--builtin-schema=github-workflows", WORKFLOW]
-    assert subprocess.run([sys.executable, *check], capture_output=True).returncode == 0
+    check_schema("github-workflows", WORKFLOW)
     assert f"uses: {ACTION}\n" in WORKFLOW.read_text()

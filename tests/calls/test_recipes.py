@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -11,9 +10,9 @@ from adoptgate.providers.client import Client, connect
 from adoptgate.providers.messages import Callee, Message, Request
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.endpoints import BUILT_IN
+from tests.support import manual
 
-PAGE = Path(__file__).parents[2] / "docs" / "providers.md"
-RECIPES = yaml.safe_load(re.search(r"```yaml\n(.*?)```", PAGE.read_text(), re.DOTALL)[1])
+RECIPES = yaml.safe_load(manual.yaml_blocks(manual.page("providers.md"))[0])
 ENDPOINTS = Criteria.model_validate({"version": 1, **RECIPES}).endpoints
 BEARER = ("authorization", "Bearer key-123")
 EXPECTED = {

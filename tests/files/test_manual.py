@@ -8,10 +8,11 @@ import yaml
 from adoptgate.spec.rubrics import Graded
 from tests.files.typed import SAMPLE, scores
 from tests.replies.rubrics import graded, score
-from tests.support.project import CRITERIA, LINEUP, SOURCE
+from tests.support import manual
+from tests.support.project import CRITERIA, LINEUP
 
-PAGE = (SOURCE.parent / "docs" / "files.md").read_text("utf-8")
-EXAMPLES = dict(re.findall(r"```yaml\n# (.*?)\n(.*?)```", PAGE, re.DOTALL))
+PAGE = manual.page("files.md")
+EXAMPLES = {block.splitlines()[0].removeprefix("# "): block for block in manual.yaml_blocks(PAGE)}
 READINGS = re.findall(r"^\| `(.*\\d.*)` \| `(.*)` \| (.*) \|$", PAGE, re.MULTILINE)
 
 

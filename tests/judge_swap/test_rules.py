@@ -7,7 +7,8 @@ import yaml
 
 from tests.judge_swap import recorded
 from tests.judge_swap.recorded import rows, statuses, swap
-from tests.support.project import CRITERIA, LINEUP, SOURCE, Project, real_data
+from tests.support import manual
+from tests.support.project import CRITERIA, LINEUP, Project, real_data
 
 CROSSING = {"metric": "crossing_rate", "max": "5%"}
 WILDBENCH = {
@@ -315,8 +316,7 @@ def test_a_rule_that_could_check_nothing_is_refused(project, rules, words):
 
 
 def test_the_example_in_the_manual_is_a_gate_that_runs(project):
-    page = (SOURCE.parent / "docs" / "metrics.md").read_text("utf-8")
-    section = yaml.safe_load(page.split("```yaml")[1].split("```")[0])["judge_swap"]
+    section = yaml.safe_load(manual.yaml_blocks(manual.page("metrics.md"))[0])["judge_swap"]
     del section["sample"]
 
     result = swap(project, [3, 8] * 50, [3.01, 8] * 50, columns={"topic": "t" * 100}, **section)

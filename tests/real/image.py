@@ -7,6 +7,7 @@ import subprocess
 import time
 
 from tests.real import rig
+from tests.support.programs import output_of
 
 
 class Image:
@@ -32,9 +33,7 @@ class Image:
         self.added_bytes = self._size(self._container) - self._size(self.buildah("from", base))
 
     def buildah(self, *args):
-        done = subprocess.run(["buildah", *args], env=self._env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout.strip()
+        return output_of("buildah", *args, env=self._env)
 
     def start(self, args, *, env, mounts, as_first_process=False):
         """`buildah run` leaves out the entrypoint, so it is given here as an engine would."""

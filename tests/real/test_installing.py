@@ -1,19 +1,17 @@
 """The package as users install it, away from the checkout."""
 
 import os
-import subprocess
 import sys
 
 import pytest
 
 from tests.real import rig
+from tests.support.programs import output_of
 
 
 def run(*command, cwd):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return output_of(*command, cwd=cwd, env=env)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -24,7 +22,7 @@ def test_the_demo_runs_once_installed(tmp_path, source):
     if source == "wheel":
         run(programs / "pip", "wheel", "--no-deps", rig.CHECKOUT, cwd=tmp_path)
         [package] = tmp_path.glob("adoptgate-*.whl")
-    run(programs / "pip", "install", "--no-compile", str(package).strip(), cwd=tmp_path)
+    run(programs / "pip", "install", "--no-compile", package, cwd=tmp_path)
 
     printed = run(programs / "adoptgate", "demo", "--out", "reports", cwd=tmp_path)
 

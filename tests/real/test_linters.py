@@ -1,15 +1,11 @@
-import subprocess
-
 from tests.real import rig
+from tests.support.programs import output_of
 
 
 def lint(program, *args):
     programs = rig.installed(f"forge/bin/{program}").parent
     env = {"PATH": str(programs)}  # so that actionlint finds shellcheck
-    done = subprocess.run(
-        [program, *args], cwd=rig.CHECKOUT, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    output_of(program, *args, cwd=rig.CHECKOUT, env=env)
 
 
 def test_actionlint_finds_nothing():

@@ -16,6 +16,7 @@ from adoptgate.report import junit, markdown, terminal
 from adoptgate.report.model import GateReport, table
 from adoptgate.verdicts import EXIT_CODES
 from tests.reports.builders import Parsed, as_github_renders, report, rule
+from tests.support import manual
 from tests.support.models import crossing
 from tests.support.project import SOURCE
 
@@ -121,10 +122,10 @@ def test_every_file_is_written_whatever_the_verdict(gate, server):
 
 
 def test_the_manual_names_every_field_of_report_json():
-    manual = (SOURCE.parent / "docs/reports.md").read_text()
+    page = manual.page("reports.md")
     fields = json.loads(report(rules=[rule()]).model_dump_json())
     assert set(fields) <= set(GateReport.model_fields)
-    assert [name for name in (*fields, *fields["rules"][0]) if f"`{name}`" not in manual] == []
+    assert [name for name in (*fields, *fields["rules"][0]) if f"`{name}`" not in page] == []
 
 
 class Terminal(io.TextIOWrapper):

@@ -16,6 +16,7 @@ import yaml
 from click.testing import CliRunner
 
 from adoptgate.cli.main import main
+from tests.support.programs import output_of
 
 SOURCE = Path(__file__).parents[2] / "src"
 CRITERIA = ".adoptgate/criteria.yaml"
@@ -67,9 +68,7 @@ class Project:
             self.git("init", "-q", "-b", "main")
 
     def git(self, *args):
-        done = subprocess.run(["git", *args], cwd=self.root, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+        return output_of("git", *args, cwd=self.root)
 
     def add_origin(self):
         """A bare remote that, like GitHub, serves filtered fetches and any commit by id."""
