@@ -1,13 +1,13 @@
 import time
 
-import cmarkgfm
 import pytest
 
 from adoptgate.gate import flow
 from adoptgate.report import folder
+from tests.reports.builders import as_github_renders
 from tests.support.gates import SAMPLE, answers
 from tests.support.github import ACTIONS, MOST_CHARACTERS, TOKEN, GitHub, refusal
-from tests.support.project import CRITERIA, LINEUP
+from tests.support.project import CRITERIA
 from tests.support.server import Response
 
 
@@ -215,8 +215,7 @@ def test_three_thousand_crossings_with_awkward_names_fit_and_stay_text(gate, for
         gate.write(
             f".adoptgate/{name}", [{"id": r["id"], "judge": "j", "score": score} for r in rows]
         )
-        with gate.editing(LINEUP) as lineup:
-            lineup["judges"] |= {"label": name, "panel": [{"name": "j", "recorded": name}]}
+        gate.set_recorded_judge("j", name, label=name)
 
     record("old.csv", 9)
     gate.write(SAMPLE, rows)
@@ -230,7 +229,7 @@ def test_three_thousand_crossings_with_awkward_names_fit_and_stay_text(gate, for
     [comment] = github.ours
     assert len(comment) < MOST_CHARACTERS
     assert "left out" in comment
-    page = cmarkgfm.github_flavored_markdown_to_html(comment, cmarkgfm.Options.CMARK_OPT_UNSAFE)
+    page = as_github_renders(comment)
     assert "a|b`" in page
     assert "@team" not in page
     assert "<img" not in page

@@ -3,11 +3,10 @@ import signal
 
 import pytest
 
+from tests.support.jobs import RUNNER
 from tests.support.models import usual
 from tests.support.project import CRITERIA
 from tests.support.waiting import PATIENCE, Hold
-
-RUNNER = 1001
 
 
 def test_the_inputs_name_a_checkout_in_a_subfolder_and_any_report_folder(gate, forge):
@@ -74,12 +73,11 @@ def test_root_leaves_everything_to_the_runners_user(gate, forge, tmp_path):
     gate.propose()
     job = forge.pull_request()
     (job.root / ".git/link").symlink_to(outside)
-    for path in (job.root, *job.root.rglob("*")):
-        os.lchown(path, RUNNER, RUNNER)
+    job.hand_to_runner()
 
     assert job.act(INPUT_OUT="deep/reports").verdict == "adopt"
 
-    assert {path.lstat().st_uid for path in job.root.rglob("*")} == {RUNNER}
+    assert job.owners == {RUNNER}
     assert outside.stat().st_uid == 0
 
 

@@ -146,8 +146,7 @@ def test_a_recorded_judges_licence_names_the_rows_that_it_was_measured_on(gate, 
 
     gate.set_up(server)
     record(worst=2)
-    with gate.editing(LINEUP) as lineup:
-        lineup["judges"]["panel"] = [{"name": "outside", "recorded": "scores.csv"}]
+    gate.set_recorded_judge("outside", "scores.csv", label="v1")
     gate.add_labels(renamed(labelled()), renamed(labels()))
     gate.git("checkout", "-q", "--orphan", "fresh")
     gate.commit("Begin with the recorded judge")

@@ -8,9 +8,8 @@ import pytest
 import yaml
 
 from tests.support.model_gates import ModelGate
-from tests.support.models import completion, crossing, usual
+from tests.support.models import completion, crossing, no_such_model, usual
 from tests.support.project import CRITERIA, LINEUP
-from tests.support.server import Response
 from tests.support.waiting import PATIENCE, Hold
 
 CALL_USD = (100 * 1 + 20 * 2) / 1e6
@@ -93,7 +92,7 @@ def test_one_budget_covers_the_shortlist_and_its_reruns(gate, server):
 
 
 def test_one_candidates_failure_does_not_stop_the_others(gate, server):
-    server.models["new"] = lambda ask: Response({"error": {"message": "no such model"}}, 404)
+    server.models["new"] = no_such_model
     result = compare(gate.set_up(server), "new", "other")
     assert verdicts(result) == [("other.yaml", "adopt"), ("new.yaml", "incomplete")]
     assert result.code == 3

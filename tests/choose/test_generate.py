@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from adoptgate.choose.generate import overlap, strata
-from tests.support.project import CRITERIA, LINEUP
+from tests.support.project import CRITERIA, LINEUP, ledger_index
 from tests.support.server import Response
 from tests.support.teachers import fresh_input, teacher
 
@@ -210,8 +210,7 @@ def test_the_budget_holds_and_the_ledger_knows_what_was_spent(school, server):
     propose(school, "--max-output-tokens", 100)
     result = write(school, size=600)
     assert result.code == 3 and "budget_usd_30_days" in result.output
-    index = school.git("show", "adoptgate-ledger:index.jsonl").splitlines()
-    spent = sum(json.loads(line).get("usd", 0) for line in index)
+    spent = sum(entry.get("usd", 0) for entry in ledger_index(school.root))
     assert 0 < spent == pytest.approx(server.calls() * 140e-6) and spent <= 0.005
 
 

@@ -1,13 +1,11 @@
 """`rank` when it calls the lineup's judges, and models too."""
 
-import json
-
 import pytest
 
 from tests.support.gates import answers
 from tests.support.labelled_gates import LabelledJudges
 from tests.support.models import completion
-from tests.support.project import CRITERIA, LINEUP
+from tests.support.project import CRITERIA, LINEUP, ledger_index
 
 JUDGES = ("claude-j", "gemini-j", "gpt-j")
 MERIT = {"claude-m": 7, "gpt-m": 5, "qwen-m": 3}
@@ -60,7 +58,7 @@ def test_judges_grade_stored_answers_but_not_their_own_vendors(bench, server):
     assert plain(result) == pytest.approx({"claude-m": 0.8, "gpt-m": 0.6, "qwen-m": 0.4})
     assert [server.calls(name) for name in JUDGES] == [2 * SIZE, 3 * SIZE, 2 * SIZE]
     assert result.report["panel_reliability"] > 0.95 and "unlicensed" in result.output
-    [entry] = map(json.loads, bench.git("show", "adoptgate-ledger:index.jsonl").splitlines())
+    [entry] = ledger_index(bench.root)
     assert entry["usd"] == result.report["spend"]["usd"] == pytest.approx(7 * SIZE * 140e-6)
 
     again = bench.cli("rank", "--sample", "answers.csv", out=True)

@@ -8,13 +8,11 @@ import pytest
 
 from tests.judge_swap.recorded import rows, statuses
 from tests.support.gates import SAMPLE, answers
-from tests.support.models import completion, crossing, usual_score
+from tests.support.models import completion, crossing, no_such_model, usual_score
 from tests.support.project import LINEUP
-from tests.support.server import Response
 from tests.support.waiting import PATIENCE
 
 PANEL = ("old", "second", "third")
-GONE = Response({"error": {"message": "No such model.", "code": "model_not_found"}}, 404)
 
 
 def with_baseline(gate, server, panel=("old",), **section):
@@ -85,8 +83,7 @@ def test_recorded_scores_cannot_replace_a_called_judge(gate, server):
     gate.set_up(server)
     gate.branch()
     gate.write(".adoptgate/mine.csv", rows("judge0", [*map(usual_score, range(40))]))
-    with gate.editing(LINEUP) as lineup:
-        lineup["judges"] |= {"label": "v2", "panel": [{"name": "judge0", "recorded": "mine.csv"}]}
+    gate.set_recorded_judge("judge0", "mine.csv", label="v2")
     gate.commit()
 
     assert (gate.run().verdict, server.calls()) == ("invalid", 0)
@@ -203,7 +200,7 @@ def test_the_retest_covers_each_judge(gate, server):
 
 def test_the_retest_is_skipped_when_the_incumbent_is_retired(gate, server):
     with_baseline(gate, server, retest=10)
-    server.models["old"] = lambda ask: GONE
+    server.models["old"] = no_such_model
     gate.propose()
 
     result = gate.run()

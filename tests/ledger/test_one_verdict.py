@@ -3,9 +3,7 @@
 import pytest
 
 from tests.support.gates import SAMPLE, answers
-from tests.support.models import crossing, usual_score
-from tests.support.project import LINEUP
-from tests.support.server import Response
+from tests.support.models import crossing, no_such_model, usual, usual_score
 
 LOOSE = {"rules": [{"metric": "crossing_rate", "max": "20%"}]}
 
@@ -21,6 +19,10 @@ def rejected(gate, server):
     del server.models["new"]
     server.received.clear()
     return gate
+
+
+def silent_on_the_last(judge):
+    return lambda ask: "No comment." if ask.item == 39 else judge(ask)
 
 
 def retry(result):
@@ -170,7 +172,7 @@ def test_every_kind_of_loosening_is_inherited(rejected, server, loosening):
 
 def test_a_miss_seen_in_an_unfinished_trial_binds_too(gate, server):
     gate.set_up(server)
-    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else crossing(4)(ask)
+    server.models["new"] = silent_on_the_last(crossing(4))
     gate.propose()
     assert gate.run().verdict == "incomplete"
     gate.amend(LOOSE | {"max_missing": "5%"})
@@ -180,7 +182,7 @@ def test_a_miss_seen_in_an_unfinished_trial_binds_too(gate, server):
 
 def test_raising_max_missing_finishes_an_honest_trial(gate, server):
     gate.set_up(server)
-    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else usual_score(ask.item)
+    server.models["new"] = silent_on_the_last(usual)
     gate.propose()
     assert gate.run().verdict == "incomplete"
     gate.amend({"max_missing": "5%"})
@@ -237,7 +239,7 @@ def test_max_attempts_ends_the_search_and_cannot_be_raised_afterwards(gate, serv
 
 def test_a_candidate_that_never_answered_uses_no_attempt(gate, server):
     gate.set_up(server, section={"max_attempts": 1})
-    server.models["try0"] = lambda ask: Response({"error": {"message": "No such model"}}, 404)
+    server.models["try0"] = no_such_model
     gate.propose("try0")
     assert gate.run().verdict == "incomplete"
     gate.propose("try1")
@@ -251,11 +253,7 @@ def test_a_rejection_of_recorded_scores_survives_trimming_and_renaming(gate, ser
     def record(name, scores):
         rows = [{"id": f"a{n}", "judge": name, "score": score} for n, score in scores.items()]
         gate.write(f".adoptgate/{name}.csv", rows)
-        with gate.editing(LINEUP) as lineup:
-            lineup["judges"] |= {
-                "label": name,
-                "panel": [{"name": name, "recorded": f"{name}.csv"}],
-            }
+        gate.set_recorded_judge(name, f"{name}.csv", label=name)
         gate.commit()
 
     record("before", {n: usual_score(n) for n in range(40)})
@@ -326,7 +324,7 @@ def test_editing_the_items_that_failed_is_like_dropping_them(rejected, server):
 
 def test_a_miss_in_an_unfinished_trial_is_not_trimmed_away(gate, server):
     gate.set_up(server)
-    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else crossing(4)(ask)
+    server.models["new"] = silent_on_the_last(crossing(4))
     gate.propose()
     assert gate.run().verdict == "incomplete"
     gate.amend(sample=answers(range(4, 39)))
@@ -370,6 +368,6 @@ def test_moving_the_gate_does_not_leave_its_rejections_behind(rejected):
 
 def test_no_retest_is_paid_for_when_the_trial_cannot_finish(gate, server):
     gate.set_up(server, section={"retest": 40})
-    server.models["new"] = lambda ask: "No comment." if ask.item == 39 else usual_score(ask.item)
+    server.models["new"] = silent_on_the_last(usual)
     gate.propose()
     assert (gate.run().verdict, server.calls("old")) == ("incomplete", 40)

@@ -5,7 +5,7 @@ import pytest
 from tests.ledger.steps import push_directly
 from tests.support.gates import JudgeGate, answers
 from tests.support.models import crossing, usual_score
-from tests.support.project import CRITERIA, LINEUP
+from tests.support.project import CRITERIA
 
 
 @pytest.mark.parametrize("how", ["squash", "rebase"])
@@ -128,16 +128,11 @@ def test_recorded_judges_stay_released_when_the_sample_changes(gate, server):
         for n in range(100)
     ]
     gate.write(".adoptgate/scores.csv", rows)
-
-    def use(name):
-        with gate.editing(LINEUP) as lineup:
-            lineup["judges"] |= {"label": name, "panel": [{"name": name, "recorded": "scores.csv"}]}
-
-    use("before")
+    gate.set_recorded_judge("before", "scores.csv", label="before")
     gate.git("add", "-A")
     gate.git("commit", "-q", "--amend", "-m", "Register")
     gate.branch()
-    use("after")
+    gate.set_recorded_judge("after", "scores.csv", label="after")
     gate.commit()
     assert gate.run().verdict == "adopt"
     gate.merge()

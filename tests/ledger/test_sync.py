@@ -1,12 +1,12 @@
 """The ledger between runners: races, crashes, refusals and thin fetches."""
 
-import json
 import signal
 
 import pytest
 
 from tests.support.gates import JudgeGate
 from tests.support.models import crossing, usual, usual_score
+from tests.support.project import ledger_index, refuse_pushes
 from tests.support.waiting import Hold
 
 
@@ -25,29 +25,17 @@ def runner(gate, tmp_path):
     return make
 
 
-def index(gate):
-    lines = gate.git("-C", str(gate.origin), "show", "adoptgate-ledger:index.jsonl").splitlines()
-    return [json.loads(line) for line in lines]
-
-
-def refuse_pushes(gate):
-    hook = gate.origin / "hooks" / "pre-receive"
-    hook.write_text("#!/bin/sh\necho 'Permission denied' >&2\nexit 1\n")
-    hook.chmod(0o755)
-    return hook
-
-
 def test_another_runner_replays_without_write_access(gate, server, runner):
     gate.set_up(server)
     assert runner().run("--push").verdict == "adopt"
-    refuse_pushes(gate)
+    refuse_pushes(gate.origin)
     assert (runner().run("--push").verdict, server.calls()) == ("adopt", 80)
 
 
 def test_an_unwritable_ledger_is_incomplete_before_it_spends(gate, server, runner):
     gate.set_up(server)
     job = runner()
-    refuse_pushes(gate)
+    refuse_pushes(gate.origin)
     result = job.run("--push")
     assert (result.code, server.calls()) == (3, 0)
     assert "contents: write" in result.report["fix"]
@@ -63,11 +51,11 @@ def test_an_unreachable_ledger_is_never_taken_for_an_empty_one(gate, server, run
 def test_an_adoption_that_could_not_be_pushed_is_not_green_until_it_is(gate, server, runner):
     gate.set_up(server)
     job = runner()
-    server.models["new"] = lambda ask: refuse_pushes(gate) and usual_score(ask.item)
+    server.models["new"] = lambda ask: refuse_pushes(gate.origin) and usual_score(ask.item)
     assert job.run("--push").verdict == "incomplete"
     (gate.origin / "hooks" / "pre-receive").unlink()
     assert (job.run("--push").verdict, server.calls()) == ("adopt", 80)
-    assert [entry["state"] for entry in index(gate)] == ["adopt"]
+    assert [entry["state"] for entry in ledger_index(gate.origin)] == ["adopt"]
 
 
 def test_a_local_trial_joins_a_ledger_that_has_moved_on(gate, server, runner):
@@ -78,7 +66,7 @@ def test_a_local_trial_joins_a_ledger_that_has_moved_on(gate, server, runner):
     local = gate.run()
     gate.propose("try2")
     gate.run("--push")
-    assert [entry["state"] for entry in index(gate)] == ["adopt", "reject", "adopt"]
+    assert [entry["state"] for entry in ledger_index(gate.origin)] == ["adopt", "reject", "adopt"]
     auditor = JudgeGate(gate.root.with_name("auditor"), clone_of=gate.origin)
     assert auditor.cli("verify", local.report["trial"]).code == 0
 
@@ -101,7 +89,7 @@ def test_eight_racing_runs_lose_no_record(gate, server, runner):
     running = [job.spawn("run", "--base", "main", "--push") for job in jobs]
     outputs = [process.communicate()[0] for process in running]
     assert [process.returncode for process in running] == [0] * 8, outputs
-    entries = index(gate)
+    entries = ledger_index(gate.origin)
     assert [entry["state"] for entry in entries] == ["adopt"] * 8
     assert sum(entry["calls"] for entry in entries) == server.calls()
     auditor = JudgeGate(gate.root.with_name("auditor"), clone_of=gate.origin)
@@ -119,8 +107,8 @@ def test_two_runs_of_one_trial_end_with_the_first_verdict(gate, server, runner):
     lucky.release()
     output = process.communicate()[0]
     assert process.returncode == 1, output
-    assert [entry["state"] for entry in index(gate)] == ["reject", "superseded"]
-    assert sum(entry["calls"] for entry in index(gate)) == server.calls()
+    assert [entry["state"] for entry in ledger_index(gate.origin)] == ["reject", "superseded"]
+    assert sum(entry["calls"] for entry in ledger_index(gate.origin)) == server.calls()
 
 
 def test_after_sigterm_another_runner_resumes_and_counts_what_was_spent(gate, server, runner):

@@ -1,13 +1,8 @@
 """Swaps that go unmeasured: a restore, a retired incumbent, a registered exception."""
 
 from tests.ledger.steps import adopt, allow, push_directly
-from tests.support.models import crossing
+from tests.support.models import crossing, no_such_model
 from tests.support.project import CRITERIA
-from tests.support.server import Response
-
-
-def retired(ask):
-    return Response({"error": {"message": "The model `old` was retired."}}, 404)
 
 
 def test_a_revert_is_waived_and_recorded(gate, server):
@@ -46,7 +41,7 @@ def test_a_lineup_that_was_forced_in_cannot_be_restored(gate, server):
 def test_a_retired_incumbents_stored_measurements_serve(gate, server):
     gate.set_up(server, section={"retest": 5})
     adopt(gate, "old", params={"temperature": 0})
-    server.models["old"] = retired
+    server.models["old"] = no_such_model
     gate.propose("new", label="v3")
     result = gate.run()
     assert result.verdict == "adopt"
@@ -55,7 +50,7 @@ def test_a_retired_incumbents_stored_measurements_serve(gate, server):
 
 def test_a_retired_incumbent_with_no_measurements_needs_an_exception(gate, server):
     gate.set_up(server)
-    server.models["old"] = retired
+    server.models["old"] = no_such_model
     gate.propose()
     stuck = gate.run()
     assert stuck.verdict == "incomplete"

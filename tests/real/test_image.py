@@ -12,10 +12,9 @@ import yaml
 from tests.real import gitea, rig
 from tests.real.image import Image
 from tests.support.github import GitHub
-from tests.support.jobs import Forge, Job
+from tests.support.jobs import RUNNER, Forge, Job
 from tests.support.project import CRITERIA, LINEUP
 
-RUNNER = 1001
 ARGS = yaml.safe_load((rig.CHECKOUT / "action.yml").read_text())["runs"]["args"]
 
 
@@ -31,8 +30,7 @@ def start(image, job, *, mounts=(), **options):
     env = dict(job.env)
     for outside, mounted in inside.items():
         env = {name: value.replace(outside, mounted) for name, value in env.items()}
-    for path in (job.root, *job.root.rglob("*")):
-        os.lchown(path, RUNNER, RUNNER)
+    job.hand_to_runner()
     job.clear()
     mounts = inside | {path: path for path in mounts}
     return image.start(ARGS, env=env, mounts=mounts, **options)
@@ -90,7 +88,7 @@ def test_a_real_judge_is_tried_and_the_verdict_reaches_a_real_forge(image, gate,
             )
             result = finish(start(image, job), job)
             assert (result.code, result.outputs["verdict"]) == (1, "reject"), result.output
-            assert {path.lstat().st_uid for path in job.root.rglob("*")} == {RUNNER}
+            assert job.owners == {RUNNER}
             [comment] = forge.call("GET", f"{repository}/issues/{pull['number']}/comments")
             assert result.summary in comment["body"]
             assert served.key not in comment["body"] + result.output
@@ -137,4 +135,4 @@ def test_sigterm_stops_the_first_process_in_good_order(image, gate, server):
     assert (result.code, result.verdict) == (3, "incomplete"), result.output
     assert "Incomplete" in github.ours[0]
     assert forge.ledger
-    assert {path.lstat().st_uid for path in job.root.rglob("*")} == {RUNNER}
+    assert job.owners == {RUNNER}

@@ -42,6 +42,10 @@ class JudgeGate(Project):
             judge = {"name": f"judge{position}", "use": f"lab/{model}", **settings}
             lineup["judges"]["panel"][position] = judge
 
+    def set_recorded_judge(self, name, file, label):
+        with self.editing(LINEUP) as lineup:
+            lineup["judges"] |= {"label": label, "panel": [{"name": name, "recorded": file}]}
+
     def propose(self, model="new", label="v2", *, branch="swap", **settings):
         self.branch(branch)
         self.set_judge(model, label, **settings)

@@ -1,10 +1,14 @@
 """Actions jobs as GitHub starts them: an event, and a checkout of one commit."""
 
 import json
+import os
 from dataclasses import dataclass
 
 from tests.support.github import REPOSITORY, TOKEN
-from tests.support.project import Project, Result
+from tests.support.project import Project, Result, ledger_index, refuse_pushes
+
+RUNNER = 1001
+"""The id of the user who owns a workspace. The container runs as root."""
 
 
 @dataclass
@@ -49,6 +53,14 @@ class Job(Project):
         self.clear()
         done = self.cli("action")
         return self.result(done.code, done.output)
+
+    def hand_to_runner(self):
+        for path in (self.root, *self.root.rglob("*")):
+            os.lchown(path, RUNNER, RUNNER)
+
+    @property
+    def owners(self):
+        return {path.lstat().st_uid for path in self.root.rglob("*")}
 
     def clear(self):
         for name in ("output", "summary"):
@@ -124,19 +136,15 @@ class Forge:
         self.project.git("push", "-q", "--force", "origin", *everything, *refspecs)
 
     def refuse_pushes(self):
-        """As a read-only token does. The project's own pushes must come first."""
-        hook = self.origin / "hooks" / "pre-receive"
-        hook.write_text("#!/bin/sh\necho 'Permission denied' >&2\nexit 1\n")
-        hook.chmod(0o755)
-        return hook
+        """The project's own pushes must come first."""
+        return refuse_pushes(self.origin)
 
     @property
     def ledger(self):
         """The states of the runs in the server's ledger."""
         if not self.project.git("ls-remote", "origin", "adoptgate-ledger"):
             return []
-        index = self.project.git("-C", str(self.origin), "show", "adoptgate-ledger:index.jsonl")
-        return [json.loads(line)["state"] for line in index.splitlines()]
+        return [entry["state"] for entry in ledger_index(self.origin)]
 
     def _merge(self, base, head):
         tree = self.project.git("merge-tree", "--write-tree", base, head)

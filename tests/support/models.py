@@ -63,6 +63,10 @@ class ModelServer(Server):
         return sum(model in (None, received.body["model"]) for received in self.received)
 
 
+def no_such_model(ask):
+    return Response({"error": {"message": "No such model.", "code": "model_not_found"}}, 404)
+
+
 def crossing(count):
     """A judge that puts the first `count` items on the other side of a line at 0.6."""
 

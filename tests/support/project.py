@@ -32,6 +32,19 @@ def real_data(name):
     return folder
 
 
+def ledger_index(repository):
+    lines = output_of("git", "show", "adoptgate-ledger:index.jsonl", cwd=repository).splitlines()
+    return [*map(json.loads, lines)]
+
+
+def refuse_pushes(origin):
+    """As a read-only token does, until the hook that this returns is removed."""
+    hook = origin / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\necho 'Permission denied' >&2\nexit 1\n")
+    hook.chmod(0o755)
+    return hook
+
+
 @dataclass
 class Result:
     code: int
