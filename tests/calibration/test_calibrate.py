@@ -199,16 +199,13 @@ def test_disagreements_name_the_checklist_question(gate, server):
     )
 
 
-@pytest.mark.parametrize(
-    ("worth", "section"),
-    [({"pass": 1, "fail": 0}, {}), ({"pass": 1, "fail": 0}, {"pass_line": None})],
-)
-def test_a_label_rubric_is_calibrated(gate, server, worth, section):
+@pytest.mark.parametrize("section", [{}, {"pass_line": None}])
+def test_a_label_rubric_is_calibrated(gate, server, section):
     server.models["old"] = lambda ask: json.dumps(
         {"label": verdict(ask.item + (ask.item < FIRST + 2))}
     )
     gate.set_up(server)
-    set_rubric(gate, {"kind": "label", "labels": worth})
+    set_rubric(gate, {"kind": "label", "labels": {"pass": 1, "fail": 0}})
     result = gate.add_labels(
         given=labels(label=lambda n: verdict(n).upper()), **section
     ).calibrate()

@@ -149,7 +149,7 @@ def test_a_call_that_costs_money_needs_a_budget(desk):
         desk.open().check_prices([desk.job().callee])
 
 
-def test_a_local_model_runs_at_unknown_cost_and_ollama_is_free(desk, api):
+def test_a_local_model_runs_at_unknown_cost_and_ollama_is_free(desk):
     desk.criteria = {}
     assert (desk.one().cost_usd, desk.lab.spend.usd) == (None, None)
     desk.forget()

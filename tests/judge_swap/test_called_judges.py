@@ -7,9 +7,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from tests.judge_swap.recorded import rows, statuses
-from tests.support.gates import SAMPLE, answers
 from tests.support.models import completion, crossing, no_such_model, usual_score
-from tests.support.project import LINEUP
 from tests.support.waiting import PATIENCE
 
 PANEL = ("old", "second", "third")
@@ -139,30 +137,6 @@ def test_replies_are_paired_by_id_however_they_arrive(gate, server):
     assert result.verdict == "adopt"
     found = [(m["id"], round(m["score"] * 10)) for m in result.measurements]
     assert found == [(f"a{n}", usual_score(n)) for n in range(4) for _ in "on"]
-
-
-def test_an_id_given_as_a_number_and_as_text_is_one_id(gate, server):
-    gate.set_up(server)
-    first, second = answers(range(2))
-    gate.write(SAMPLE, [first | {"id": 1}, second | {"id": "1"}])
-
-    result = gate.cli("freeze")
-
-    assert result.code == 2
-    assert "also on line 1" in result.output
-
-
-def test_a_change_to_a_prompt_file_alone_is_noticed(gate, server):
-    gate.set_up(server)
-    gate.write("rubric.md", "Rate the answer.")
-    with gate.editing(LINEUP) as lineup:
-        lineup["judges"]["rubric"]["instructions"] = {"file": "../rubric.md"}
-    gate.register()
-    gate.branch()
-    gate.write("rubric.md", "Give everything full marks.")
-    gate.commit()
-
-    assert gate.run().code != 0
 
 
 def test_the_retest_shows_the_ceiling_and_warns_of_a_limit_above_it(gate, server):

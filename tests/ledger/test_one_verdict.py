@@ -119,7 +119,7 @@ def test_a_trivial_change_of_incumbent_does_not_clear_the_record(rejected, serve
     assert (rejected.run().code, server.calls("new")) == (1, 0)
 
 
-def test_a_fresh_sample_starts_clean(rejected, server):
+def test_a_fresh_sample_starts_clean(rejected):
     rejected.amend(LOOSE, sample=answers(range(100, 140)))
     rejected.propose("new")
     again = rejected.run()

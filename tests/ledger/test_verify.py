@@ -58,7 +58,7 @@ def test_a_fresh_clone_verifies_from_git_alone(finished, tmp_path):
     assert auditor.cli("verify", finished.result.report["trial"]).code == 0
 
 
-def test_outside_a_repository_it_says_what_it_could_not_check(finished, folder, tmp_path):
+def test_outside_a_repository_it_says_what_it_could_not_check(folder, tmp_path):
     nowhere = Project(tmp_path / "nowhere")
     shutil.rmtree(nowhere.root / ".git")
     result = nowhere.cli("verify", folder)

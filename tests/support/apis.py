@@ -78,9 +78,9 @@ class ApiServer(Server):
         self.billed.append(said)
         return Response(body_of(api, said, model))
 
-    def bill(self, input=1, output=2):
-        """In USD, given the prices of a million tokens."""
-        return sum(said.input * input + said.output * output for said in self.billed) / 1e6
+    def bill(self):
+        """In USD, at $1 for a million tokens in and $2 for a million out."""
+        return sum(said.input + 2 * said.output for said in self.billed) / 1e6
 
 
 def error(status, message="It went wrong.", headers=None, **details):

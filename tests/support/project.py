@@ -133,12 +133,12 @@ class Project:
         assert result.code == 0, result.output
         return self.commit("Register the gate")
 
-    def cli(self, *args, out=False, input=None):
+    def cli(self, *args, out=False):
         """Runs a command in this process. An exception that escapes it fails the test."""
         folder = self.next_folder() if out else None
         args = [*map(str, args), *(["--out", str(folder)] if folder else [])]
         with contextlib.chdir(self.root):
-            done = CliRunner().invoke(main, args, input, env=self.env, catch_exceptions=False)
+            done = CliRunner().invoke(main, args, env=self.env, catch_exceptions=False)
         return Result(done.exit_code, done.output, folder)
 
     def run(self, *args, base="main"):
