@@ -1,7 +1,5 @@
 """A judge swap in a gate that has a labelled set."""
 
-import pytest
-
 from tests.support.gates import answers
 from tests.support.labelled_gates import FIRST, labelled, labels, wrong_on
 from tests.support.models import crossing, usual_score
@@ -113,8 +111,10 @@ def test_a_rule_on_the_candidate_alone_can_be_registered_for_any_incumbent(gate,
 
 
 def test_a_rule_on_people_needs_labels(gate, server):
-    with pytest.raises(AssertionError, match="Add a `calibration` section"):
-        gate.set_up(server, section={"rules": [KAPPA]})
+    with gate.set_up(server).editing(CRITERIA) as criteria:
+        criteria["judge_swap"]["rules"] = [KAPPA]
+    result = gate.cli("freeze")
+    assert (result.code, "Add a `calibration` section" in result.output) == (2, True)
 
 
 def test_a_new_scale_does_not_change_what_the_labels_mean(gate, server):

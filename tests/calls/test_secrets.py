@@ -38,7 +38,7 @@ def test_an_echoed_key_is_written_nowhere(gate, api, echo):
     api.behave = lambda _: echo
     written = everything_written(gate, gate.run())
     assert api.received[0].headers["authorization"] == f"Bearer {KEY}"
-    assert "0123456789abcdef" not in written and "key" in written
+    assert "0123456789abcdef" not in written and "[key]" in written
 
 
 @pytest.mark.parametrize("quote", [str, json.dumps, repr])

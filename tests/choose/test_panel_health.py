@@ -96,7 +96,7 @@ def test_a_candidate_that_rewards_length_is_warned_about(project):
 
 def test_one_judge_never_meets_a_rule_on_reliability(project):
     result = swap(project, {"alone": noisy(1)}, {"metric": "panel_reliability", "min": 0})
-    assert result.verdict in ("invalid", "incomplete")
+    assert result.verdict == "invalid" and "needs two judges" in result.report["reason"]
 
 
 def ten_tasks_separate():

@@ -14,6 +14,7 @@ from tests.support.project import CRITERIA, LINEUP
 PAGE = manual.page("files.md")
 EXAMPLES = {block.splitlines()[0].removeprefix("# "): block for block in manual.yaml_blocks(PAGE)}
 READINGS = re.findall(r"^\| `(.*\\d.*)` \| `(.*)` \| (.*) \|$", PAGE, re.MULTILINE)
+assert READINGS, "pytest would only skip a test that has no cases"
 
 
 def test_the_example_gate_freezes(typed):

@@ -20,7 +20,7 @@ def lineup(label, *judges, rubric=RUBRIC):
     return {"version": 1, "judges": {"label": label, "rubric": rubric, "panel": panel}}
 
 
-def register(project, size, scores, rules, panel=("old",), columns=None, **section):
+def write(project, size, scores, rules, panel=("old",), columns=None, **section):
     sample = [
         {"id": f"a{n}", **{name: cells[n] for name, cells in (columns or {}).items()}}
         for n in range(size)
@@ -30,6 +30,10 @@ def register(project, size, scores, rules, panel=("old",), columns=None, **secti
     swap = {"sample": {"path": "sample.csv"}, "pass_line": 0.6, "rules": rules, **section}
     project.write(CRITERIA, {"version": 1, "judge_swap": swap})
     project.write(LINEUP, lineup("v1", *panel))
+
+
+def register(project, *files, **settings):
+    write(project, *files, **settings)
     project.register()
 
 

@@ -295,7 +295,7 @@ def test_a_new_rubric_over_the_same_recorded_scores_is_refused(project):
 @pytest.mark.parametrize(
     ("rules", "words"),
     [
-        ([], "rules"),
+        ([], "`judge_swap.rules` is empty"),
         ([{"metric": "crossing_rate"}], "limit"),
         ([CROSSING | {"max": 5}], "5%"),
         ([CROSSING | {"max": 1.5}], "outside the range"),
@@ -303,16 +303,15 @@ def test_a_new_rubric_over_the_same_recorded_scores_is_refused(project):
         ([{"metric": "crossing_rate", "mxa": 0.05}], "`max`"),
         ([CROSSING | {"metric": "crossing_rte"}], "Did you mean `crossing_rate`"),
         ([CROSSING | {"advisory": True}], "advisory"),
-        ([CROSSING | {"each": "topic"}], "topic"),
+        ([CROSSING | {"each": "topic"}], "no `topic` column"),
         ([{"metric": "system_rank_correlation", "min": 0.9, "confidence": 0.95}], "no sound"),
-        ([{"metric": "largest_system_shift", "max": 0.1}], "system"),
+        ([{"metric": "largest_system_shift", "max": 0.1}], "no `system` column"),
     ],
 )
 def test_a_rule_that_could_check_nothing_is_refused(project, rules, words):
-    with pytest.raises(AssertionError, match="Error") as refusal:
-        recorded.register(project, 2, rows("old", [3, 8]), rules)
-
-    assert words in str(refusal.value).partition("assert")[0]
+    recorded.write(project, 2, rows("old", [3, 8]), rules)
+    result = project.cli("freeze")
+    assert (result.code, words in result.output) == (2, True), result.output
 
 
 def test_the_example_in_the_manual_is_a_gate_that_runs(project):

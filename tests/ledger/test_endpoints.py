@@ -15,12 +15,13 @@ def test_an_endpoint_in_service_moves_only_by_exception_and_only_once(gate, serv
 
     gate.set_up(server)
     assert change(key_env="OTHER_KEY", concurrency=3).verdict == "no-swap"
-    assert change(url="http://127.0.0.1:9/v1").verdict == "invalid"
+    assert change(url=f"{server.url}/second").verdict == "invalid"
     gate.amend(exceptions=[allow("moved")])
-    assert "allow: moved" in change(url="http://127.0.0.1:9/v1").read("report.md")
+    assert "allow: moved" in change(url=f"{server.url}/second").read("report.md")
     gate.merge()
     assert gate.cli("release").code == 0
-    assert change(url="http://127.0.0.1:10/v1").verdict == "invalid"
+    assert change(url=f"{server.url}/third").verdict == "invalid"
+    assert server.calls() == 0
 
 
 def test_an_adoption_does_not_follow_its_endpoint_to_another_server(gate, server):

@@ -13,13 +13,14 @@ from junitparser import Error, Failure, JUnitXml, Skipped
 
 from adoptgate.decide.results import Shown
 from adoptgate.report import junit, markdown, terminal
-from adoptgate.report.model import GateReport, table
+from adoptgate.report.model import table
 from adoptgate.verdicts import EXIT_CODES
 from tests.reports.builders import Parsed, as_github_renders, report, rule
 from tests.support import manual
 from tests.support.models import crossing
 from tests.support.project import SOURCE
 
+GREEN = ("adopt", "no-swap", "waived")
 CROSSING = Shown(
     title="Items crossing the pass line, each `system`",
     limit="≤ 5% at 95% confidence",
@@ -93,7 +94,7 @@ def test_junit_fails_exactly_when_the_exit_code_does(verdict):
     for chosen in ([], rules, *([one] for one in rules)):
         xml = junit.render(report(verdict, rules=chosen))
         totals, found = JUnitXml.fromstring(xml), outcomes(xml)
-        assert bool({Failure, Error} & set(found)) == (EXIT_CODES[verdict] != 0)
+        assert bool({Failure, Error} & set(found)) == (verdict not in GREEN)
         assert (totals.tests, totals.failures, totals.errors, totals.skipped) == (
             1 + len(chosen),
             *map(found.count, (Failure, Error, Skipped)),
@@ -124,7 +125,6 @@ def test_every_file_is_written_whatever_the_verdict(gate, server):
 def test_the_manual_names_every_field_of_report_json():
     page = manual.page("reports.md")
     fields = json.loads(report(rules=[rule()]).model_dump_json())
-    assert set(fields) <= set(GateReport.model_fields)
     assert [name for name in (*fields, *fields["rules"][0]) if f"`{name}`" not in page] == []
 
 
