@@ -1,8 +1,9 @@
 """The two ways a command can stop short. Each carries its cause and its fix."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TextIO
 
+from adoptgate.text import log_safe
 from adoptgate.verdicts import Verdict
 
 
@@ -35,3 +36,11 @@ class Incomplete(Problem):
     """Something outside the files got in the way. Running again may help."""
 
     verdict = "incomplete"
+
+
+def log_traceback(error: Exception, log: TextIO) -> None:
+    """For any other error, which is a fault of ours."""
+    import traceback
+
+    for line in "".join(traceback.format_exception(error)).splitlines():
+        print(log_safe(line), file=log)

@@ -25,8 +25,7 @@ LINEUP = ".adoptgate/lineup.yaml"
 
 def real_data(name):
     """A folder of public judge data, named by ADOPTGATE_TEST_DATA. Without it the test skips."""
-    default = SOURCE.parents[1] / "shared" / "data"
-    folder = Path(os.environ.get("ADOPTGATE_TEST_DATA", default)) / name
+    folder = Path(os.environ.get("ADOPTGATE_TEST_DATA", os.devnull), name)
     if not folder.is_dir():
         pytest.skip(f"the {name} data set is not here")
     return folder

@@ -12,7 +12,7 @@ import click
 
 import adoptgate.cli.commands
 from adoptgate import __version__
-from adoptgate.errors import Problem
+from adoptgate.errors import Problem, log_traceback
 from adoptgate.text import log_safe
 from adoptgate.verdicts import EXIT_CODES
 
@@ -37,6 +37,12 @@ class _Commands(click.Group):
             ctx.exit(EXIT_CODES[problem.verdict])
         except KeyboardInterrupt:
             click.echo("Interrupted. Run the same command again to go on.", err=True)
+            ctx.exit(EXIT_CODES["incomplete"])
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:  # Python's own exit code, 1, would say that a rule was missed
+            log_traceback(error, sys.stderr)
+            click.echo("adoptgate stopped on an unexpected error. Please report it.", err=True)
             ctx.exit(EXIT_CODES["incomplete"])
 
 

@@ -2,13 +2,12 @@
 
 import posixpath
 import time
-import traceback
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from adoptgate.errors import Incomplete, Problem
+from adoptgate.errors import Incomplete, Problem, log_traceback
 from adoptgate.gate.proposal import Outcome
 from adoptgate.git.repository import Repository
 from adoptgate.github import annotations, checkout, dispatch, events, workspace
@@ -17,7 +16,7 @@ from adoptgate.github.comment import Commenter
 from adoptgate.github.job import Job, Level
 from adoptgate.host import Host
 from adoptgate.report import folder, markdown, model, terminal
-from adoptgate.text import code, log_safe
+from adoptgate.text import code
 from adoptgate.verdicts import Verdict
 
 
@@ -100,8 +99,7 @@ class Step:
 
     def _crash(self, error: Exception) -> Incomplete:
         """The error's text may quote a secret, so it goes only to the log, which masks them."""
-        for line in "".join(traceback.format_exception(error)).splitlines():
-            print(log_safe(line), file=self._job.log)
+        log_traceback(error, self._job.log)
         return Incomplete(
             f"adoptgate stopped on an unexpected {code(type(error).__name__)}.",
             "Run the job again. If it recurs, report it with the traceback from the job's log.",
