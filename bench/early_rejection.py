@@ -77,4 +77,4 @@ if __name__ == "__main__":
     try:
         main()
     except pytest.skip.Exception as skipped:
-        print(f"Early rejection was not measured: {skipped}.")
+        raise SystemExit(f"Early rejection was not measured: {skipped}.") from None

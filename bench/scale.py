@@ -40,11 +40,7 @@ def proposed(size):
 def median_run(size, runs):
     gate, timings = proposed(size), []
     for _ in range(runs):
-        timings.append(
-            timing.adoptgate(
-                gate, "run", "--base", "main", "--out", timing.reports(gate), codes=(0, 1)
-            )
-        )
+        timings.append(timing.gate_run(gate, verdict="reject"))
         gate.git("branch", "-D", "adoptgate-ledger")  # or the next run would be a replay
     return timing.middle(timings)
 

@@ -1,5 +1,6 @@
 """Times whole processes, and prints the tables."""
 
+import json
 import os
 import subprocess
 import sys
@@ -48,7 +49,10 @@ def adoptgate(project, *args, codes=(0,)):
 def gate_run(project, *args, verdict):
     """`adoptgate run` with every report on. The reports are left in `reports(project)`."""
     command = ("run", "--base", "main", "--out", reports(project), *args)
-    return adoptgate(project, *command, codes=(int(verdict == "reject"),))
+    took = adoptgate(project, *command, codes=(0, 1))
+    reached = json.loads((reports(project) / "report.json").read_text())["verdict"]
+    assert reached == verdict, f"The verdict was {reached}, where {verdict} was due."
+    return took
 
 
 def reports(project):
