@@ -110,8 +110,9 @@ def check_label(
         for panel in holders
     )
     if old.label == new.label or (holders and not returning):
+        opening = "The" if old.identity == new.identity else "The judges changed, but the"
         raise Invalid(
-            f"The label {code(new.label)} already names other judges.",
+            f"{opening} label {code(new.label)} already names other judges.",
             "Give `judges` a new `label`, so that old scores keep their own name.",
             head.lineup_document.place("judges", "label"),
         )
