@@ -1,5 +1,9 @@
 """A judge swap in a gate that has a labelled set."""
 
+import re
+
+import pytest
+
 from tests.support.gates import answers
 from tests.support.labelled_gates import FIRST, labelled, labels, wrong_on
 from tests.support.models import crossing, usual_score
@@ -155,3 +159,11 @@ def test_a_recorded_judges_licence_names_the_rows_that_it_was_measured_on(gate, 
     gate.commit()
     result = gate.cli("release")
     assert (result.code, "recorded scores changed" in " ".join(result.output.split())) == (1, True)
+
+
+@pytest.mark.parametrize(("wrong", "sides"), [(0, ["incumbent", "candidate"]), (32, ["incumbent"])])
+def test_each_licence_is_said_to_be_one_sides(gate, server, wrong, sides):
+    server.models["new"] = wrong_on(wrong)
+    set_up(gate, server).calibrate()
+    gate.propose()
+    assert re.findall(r"the licence of the (\w+)", gate.run().read("report.md")) == sides

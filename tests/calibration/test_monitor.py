@@ -10,6 +10,7 @@ from tests.support.jobs import Forge
 from tests.support.labelled_gates import wrong_on
 from tests.support.model_gates import table
 from tests.support.models import completion, usual_score
+from tests.support.project import ledger_index
 from tests.support.server import Response
 
 FLOOR = {"metric": "pass_rate", "min": "90%"}
@@ -177,3 +178,34 @@ def test_unlicensed_judges_do_not_vouch_for_the_model(model_gate, server):
 def test_a_gate_with_nothing_to_check_says_so(gate, server):
     result = gate.set_up(server).monitor()
     assert (result.code, result.report["headline"], server.calls()) == (0, "Nothing to check", 0)
+
+
+def test_a_check_of_the_model_verifies(model_gate, server):
+    gate = model_gate.set_up(server, rules=[{"metric": "regression_rate", "max": 0}, FLOOR])
+    assert gate.monitor().verdict == "no-swap"
+    server.models["old"] = model_gates.wrong_on(range(5))
+    assert gate.monitor().verdict == "reject"
+    checks = ledger_index(gate.root)
+    results = [gate.cli("verify", check["trial"]) for check in checks]
+    assert [result.output.splitlines()[-1] for result in results] == [
+        "Verified: the verdict is no-swap.",
+        "Verified: the verdict is reject.",
+    ]
+
+    gate.git("checkout", "-q", "adoptgate-ledger")
+    scores = gate.root / "trials" / checks[1]["trial"] / checks[1]["run"] / "measurements.jsonl"
+    scores.write_text(scores.read_text().replace('"score":0.0', '"score":1.0'))
+    gate.commit()
+    assert gate.cli("verify", checks[1]["trial"]).code == 1
+
+
+def test_a_check_needs_the_licence_of_the_judge_that_its_rule_names(model_gate, server):
+    """The panel is licensed, since its mean follows the people. The judge that decides is not."""
+    server.models["grader"] = lambda ask: 10 * (usual_score(ask.item) >= 6)
+    server.models["other"] = lambda ask: 5
+    floor = {"metric": "score", "min": 0.4, "judge": "other"}
+    rules = [{"metric": "regression_rate", "max": 0}, floor]
+    gate = model_gate.set_up(server, judges=["grader", "other"], rules=rules).add_labels()
+    assert gate.calibrate().code == 0
+    result = gate.monitor()
+    assert (result.verdict, "`other`" in result.report["reason"]) == ("incomplete", True)

@@ -11,6 +11,7 @@ import trustme
 
 from tests.support.apis import ApiServer, Said, body_of, graded
 from tests.support.server import Response
+from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture
@@ -66,7 +67,9 @@ def test_http_goes_through_the_proxy_unless_exempt(desk, api, exempt):
     assert (len(api.asked), len(proxy.asked)) == ((1, 0) if exempt else (0, 1))
 
 
-@pytest.mark.parametrize("framing", ["chunked", "until closed", "early hints", "gzip", "closing"])
+@pytest.mark.parametrize(
+    "framing", ["chunked", "until closed", "early hints", "gzip", "closing", "bare line feeds"]
+)
 def test_every_framing_of_a_reply_is_read(desk, api, framing):
     def behave(asked):
         body = json.dumps(body_of(asked.api, graded(asked))).encode()
@@ -78,6 +81,7 @@ def test_every_framing_of_a_reply_is_read(desk, api, framing):
             "chunked": ok + b"Transfer-Encoding: chunked\r\n\r\n" + pieces,
             "until closed": b"HTTP/1.0 200 OK\r\n\r\n" + body,
             "early hints": b"HTTP/1.1 103 Early Hints\r\n\r\n" + ok + length + b"\r\n\r\n" + body,
+            "bare line feeds": (ok + length + b"\n\n").replace(b"\r", b"") + body,
             "closing": ok + length + b"\r\n\r\n" + body,
         }[framing])  # fmt: skip
         return None
@@ -103,3 +107,53 @@ def test_a_late_reply_is_never_taken_for_the_next_items(desk, api, stall):
     desk.endpoint |= {"concurrency": 1, "retries": 0}
     desk.measure(3)
     assert {m.id: m.score for m in desk.table} == {"a0": None, "a1": 0.1, "a2": 0.2}
+
+
+HEAD = b"HTTP/1.1 200 OK\r\n"
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        HEAD + b"Content-Length: 9999\r\n\r\nBODY",
+        HEAD + b"Transfer-Encoding: chunked\r\n\r\nffff\r\nBODY",
+        HEAD + b"Content-Encoding: gzip\r\n\r\nBODY",
+        HEAD + b"Content-Ty",
+        b"SSH-2.0-OpenSSH\r\nBODY",
+        b"HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\nBODY",
+        b"",
+    ],
+)
+def test_a_reply_that_is_cut_short_or_not_http_is_no_score(desk, api, sent):
+    def behave(asked):
+        body = json.dumps(body_of(asked.api, graded(asked))).encode()
+        asked.received.handler.wfile.write(sent.replace(b"BODY", body))
+
+    api.behave = behave
+    desk.endpoint["retries"] = 0
+    assert desk.one().failure == "the call failed: the connection broke"
+
+
+@pytest.mark.parametrize("surplus", ["a second reply", "noise"])
+def test_bytes_after_a_reply_are_never_taken_for_the_next_items(desk, api, surplus):
+    def framed(asked, score):
+        body = json.dumps(body_of(asked.api, Said(f'{{"score": {score}}}'))).encode()
+        return HEAD + b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    def behave(asked):
+        more = b"noise" if surplus == "noise" else framed(asked, 9)[:-1]
+        asked.received.handler.wfile.write(framed(asked, asked.item) + more)
+        select.select([asked.received.handler.connection], [], [], PATIENCE)
+
+    api.behave = behave
+    desk.endpoint |= {"concurrency": 1, "retries": 0}
+    desk.measure(3)
+    assert {m.id: m.score for m in desk.table} == {"a0": 0, "a1": 0.1, "a2": 0.2}
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_reply_of_over_32_mb_is_given_up_on(desk, api, is_packed):
+    body = b" " * 33 * 2**20
+    packed = Response(gzip.compress(body), headers={"Content-Encoding": "gzip"})
+    api.behave = lambda asked: packed if is_packed else Response(body)
+    assert desk.one().failure == "the call failed: the reply is over 32 MB"

@@ -59,3 +59,22 @@ def test_dropping_a_check_is_a_loosening_and_history_names_the_models(tmp_path, 
         criteria["model_swap"]["checks"] = [polite]
     gate.commit()
     assert gate.run().report["headline"] == "Amendment: 1 change (1 looser)"
+
+
+def test_a_label_does_not_pass_to_other_judges_in_a_change_of_its_own(gate, server):
+    gate.set_up(server)
+    adopt(gate)
+    gate.propose("new", label="v1")
+    result = gate.run()
+    assert (result.verdict, "`v1` already names" in result.report["reason"]) == ("invalid", True)
+
+    gate.propose("new", label="spring")
+    assert gate.run().verdict == "no-swap"
+    gate.merge()
+    history = json.loads(gate.cli("history", "--format", "json").output)
+    assert [link["label"] for link in history["labels"]] == ["v1", "v2", "spring"]
+
+
+def test_a_gate_that_never_was_has_no_history(gate, server):
+    result = gate.set_up(server).cli("history", "--criteria", "nope.yaml")
+    assert (result.code, "never been a gate" in result.output) == (2, True)

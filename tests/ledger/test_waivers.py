@@ -84,3 +84,10 @@ def test_an_exception_in_the_same_pull_request_does_not_count(gate, server):
         criteria["exceptions"] = [allow("unmeasured", candidate="v2")]
     gate.commit()
     assert gate.run().verdict == "invalid"
+
+
+def test_a_spent_budget_is_no_reason_to_suggest_a_waiver(gate, server):
+    gate.set_up(server, budget_usd=0.000001).propose()
+    result = gate.run()
+    assert "the next call to `lab/old`" in result.report["reason"]
+    assert "unmeasured" not in result.report["fix"]

@@ -2,11 +2,11 @@ import json
 import os
 import signal
 import sys
-import time
 
 import pytest
 
 from tests.support.model_gates import table
+from tests.support.waiting import PATIENCE, until
 
 APP = """
 import json, os, sys
@@ -133,14 +133,6 @@ def test_setup_runs_once_and_its_failure_stops_the_trial(gate, server):
     assert "`setup` exited with status 1" in gate.propose().run().report["reason"]
 
 
-def wait_until(condition):
-    for _ in range(600):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("it never happened")
-
-
 def is_gone(pid):
     try:
         os.kill(pid, 0)
@@ -164,9 +156,9 @@ def test_no_process_outlives_a_time_out_or_an_interrupt(gate, server, tmp_path, 
         esac"""
     with_app(gate, server, run=run, timeout_seconds=600 if stop else 1).propose()
     with gate.spawn("run", "--base", "main") as process:
-        wait_until(lambda: pids.exists() and pids.read_text())
+        until(lambda: pids.exists() and pids.read_text())
         if stop:
             process.send_signal(stop)
-        process.communicate(timeout=60)
+        process.communicate(timeout=PATIENCE)
     assert process.returncode == 3
-    wait_until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))
+    until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))

@@ -31,7 +31,8 @@ def own(answer, case, tool_calls):
     "mishap", ["raise ValueError(answer)", "return None", "return 'no'", "os._exit(0)", "sleep(60)"]
 )
 def test_a_function_that_goes_wrong_leaves_the_case_missing(gate, server, mishap, monkeypatch):
-    monkeypatch.setattr("adoptgate.swaps.models.functions.SECONDS", 3.0)
+    if "sleep" in mishap:
+        monkeypatch.setattr("adoptgate.swaps.models.functions.SECONDS", 3.0)
     server.models["new"] = wrong_on({2})
     source = f"""
 import os

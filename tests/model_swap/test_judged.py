@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from tests.model_swap.test_pairwise_replies import LLMBAR
-from tests.support.model_gates import CASES, fenced, good, prefers_amounts, table, wrong_on
+from tests.support.model_gates import CASES, LLMBAR, fenced, good, prefers_amounts, table, wrong_on
 from tests.support.models import completion
 from tests.support.project import CRITERIA, LINEUP, real_data
 

@@ -1,4 +1,3 @@
-import re
 
 import pytest
 
@@ -8,12 +7,12 @@ from adoptgate.spec.checks import ASSERTIONS
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.validation import validate
 from adoptgate.swaps.models.environment import VARIABLES
-from tests.support.project import SOURCE
+from tests.support import manual
 
-PAGE = (SOURCE.parent / "docs" / "model-swaps.md").read_text()
+PAGE = manual.page("model-swaps.md")
 
 
-@pytest.mark.parametrize("block", re.findall(r"^```yaml\n(.*?)^```", PAGE, re.M | re.S))
+@pytest.mark.parametrize("block", manual.yaml_blocks(PAGE))
 def test_each_example_is_valid(block):
     document = documents.parse("criteria.yaml", f"version: 1\n{block}".encode())
     section = validate(Criteria, document).model_swap

@@ -5,13 +5,8 @@ import pytest
 from adoptgate.judging import pairwise
 from adoptgate.judging.replies import Unscored
 from adoptgate.spec.pairwise import Pairwise
+from tests.support.model_gates import LLMBAR
 from tests.support.project import real_data
-
-LLMBAR = {
-    "prompt": "{{ input }}\nOutput (a): {{ first }}\nOutput (b): {{ second }}",
-    "pattern": r"Output \((a|b)\) is better",
-    "verdicts": {"a": "first", "b": "second"},
-}
 
 
 def preference(how, reply, first="one", second="two"):

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.support.gates import answers
+from tests.support.programs import check_schema
 from tests.support.project import CRITERIA, LINEUP, SOURCE
 
 WORKFLOW = ".github/workflows/adoptgate.yml"
@@ -49,8 +50,7 @@ def test_the_workflow_is_valid_and_asks_for_the_least(project):
     assert workflow["permissions"] == {}
     assert job["permissions"] == {"contents": "write", "pull-requests": "write"}
     assert job["steps"][1]["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"}
-    check = ["-m", "check_jsonschema", "--builtin-schema", "vendor.github-workflows", WORKFLOW]
-    subprocess.run([sys.executable, *check], cwd=project.root, check=True)
+    check_schema("vendor.github-workflows", project.root / WORKFLOW)
 
 
 @pytest.mark.parametrize(("kind", "verdict"), [("judge", "adopt"), ("model", "reject")])

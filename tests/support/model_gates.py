@@ -11,6 +11,11 @@ CONCEPTS = ("refunds", "shipping", "billing", "accounts")
 RIGHT_AMOUNT = {"name": "right_amount", "contains": "{{ reference }}"}
 UNLICENSED = [{"allow": "unlicensed", "reason": "No labels yet."}]
 GRADED = {"kind": "graded", "scale": [0, 10], "instructions": "Rate the answer."}
+LLMBAR = {
+    "prompt": "{{ input }}\nOutput (a): {{ first }}\nOutput (b): {{ second }}",
+    "pattern": r"Output \((a|b)\) is better",
+    "verdicts": {"a": "first", "b": "second"},
+}
 
 
 def cases(size):
