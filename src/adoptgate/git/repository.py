@@ -79,10 +79,7 @@ class Repository:
 
     def find(self, ref: str) -> str | None:
         """The commit that a ref names, if there is one."""
-        named = f"{ref}^{{commit}}"
-        return (
-            self.text("rev-parse", "-q", "--verify", "--end-of-options", named, ok=(0, 1)) or None
-        )
+        return self.object_id(f"{ref}^{{commit}}")
 
     def commit(self, ref: str) -> str:
         if found := self.find(ref):

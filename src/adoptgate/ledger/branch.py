@@ -161,7 +161,7 @@ class Ledger:
         for path, content in contents.items():
             stream += [f"M 100644 inline {path}\n".encode(), *_data(content)]
         stream.append(f"\nget-mark :1\nreset {scratch}\n\n".encode())  # so no ref is written
-        quick = ("-c", "core.compression=1")
+        quick = ("-c", "core.compression=1", "-c", "fastimport.unpackLimit=0")
         try:
             made = self._repository.run(
                 *quick, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(stream)
