@@ -6,11 +6,11 @@ from bench import timing, tools, workload
 from bench.server import QuickServer
 from bench.timing import against
 
-RUNS = 3
+RUNS, PEER_RUNS = 5, 3
 LATENCY = 0.2
 
 
-def race(server, size, concurrency, peer_runs=RUNS):
+def race(server, size, concurrency, peer_runs=PEER_RUNS):
     """Each tool's median. They take turns, so that a change in the machine's load hits all."""
     items, timings = workload.answers(size), {name: [] for name in tools.TOOLS}
     serving = []
