@@ -195,3 +195,17 @@ def test_reply_text_is_not_kept_in_memory(desk, api):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert len(desk.results) == 101 and peak < 100 * len(long.text) / 2
+
+
+def test_other_work_is_done_while_calls_are_out(desk, api):
+    taken = threading.Event()
+
+    def once_it_is_done(asked):
+        assert asked.item == 0 or taken.wait(PATIENCE)
+        return graded(asked)
+
+    api.behave = once_it_is_done
+    lab, in_flight = desk.open(), []
+    lab.meanwhile.append(lambda: (in_flight.append(2 - lab.spend.calls), taken.set()))
+    assert lab.measure(items(2), [desk.job()], desk.table) is None
+    assert (in_flight, len(desk.results)) == ([1], 2)

@@ -1,4 +1,3 @@
-
 import pytest
 
 from adoptgate.decide.review import check_rules

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 import adoptgate.cli.commands
-from adoptgate import __version__
+from adoptgate import __version__, imports
 from adoptgate.errors import Problem, log_traceback
 from adoptgate.text import log_safe
 from adoptgate.verdicts import EXIT_CODES
@@ -31,7 +31,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with imports.later_numpy():
+                return super().invoke(ctx)
         except Problem as problem:
             click.echo(f"Error: {log_safe(problem.reason)}\n{log_safe(problem.fix)}", err=True)
             ctx.exit(EXIT_CODES[problem.verdict])
@@ -55,7 +56,7 @@ def main() -> None:
     Example:
       adoptgate demo
     """
-    gc.set_threshold(50_000)  # a run makes many small objects and few cycles
+    gc.set_threshold(300_000)  # a run makes many small objects and few cycles
     atexit.register(gc.freeze)  # and need not search them for any as it ends
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -40,7 +40,7 @@ class Mean(Estimator):
     """The mean over items of a term whose inputs each lie between 0 and 1."""
 
     inputs: tuple[str, ...]
-    term: Callable[..., Floats]
+    term: Callable[..., Floats] = lambda only: only
     span: Interval = (0, 1)
 
     def terms(self, frame: Frame) -> Floats:

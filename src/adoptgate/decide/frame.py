@@ -41,9 +41,8 @@ class Frame:
     ) -> Self:
         names = {name for item in items for name in item.slices}
         slices = {name: Slicing.of([item.slices.get(name, "") for item in items]) for name in names}
-        # An item with no task stands alone.
-        tasks = Slicing.of([item.slices.get("task") or f"\0{item.id}" for item in items])
-        return cls(columns, scored, slices, tasks.codes, seed=int(sample[:8] or "0", 16))
+        tasks = Slicing.of([item.task for item in items])
+        return cls(columns, scored, slices, tasks.codes, seed_of(sample))
 
     def __len__(self) -> int:
         return len(self.scored)
@@ -66,6 +65,11 @@ class Frame:
         present, starts = np.unique(codes[order], return_index=True)
         for code, rows in zip(present, np.split(order, starts[1:]), strict=False):
             yield names[code], self.take(rows)
+
+
+def seed_of(sample: str) -> int:
+    """From a sample's digest."""
+    return int(sample[:8] or "0", 16)
 
 
 def values(column: Mapping[str, Measurement], items: Iterable[StoredItem], field: str) -> Floats:

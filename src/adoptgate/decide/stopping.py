@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -57,15 +58,19 @@ class Watch:
     """Fed the sample in its seeded order, in pieces of any size, it always stops at one item."""
 
     def __init__(self, rules: Sequence[Rule], size: int, risk: float) -> None:
-        limits = [*_limits(rules)]
-        self._tests = [
-            (limit, MeanAbove(size, limit.highest, limit.span[0], risk / len(limits)))
-            for limit in limits
-        ]
+        self._limits, self._size, self._risk = [*_limits(rules)], size, risk
 
     @property
     def can_stop(self) -> bool:
-        return bool(self._tests)
+        return bool(self._limits)
+
+    @cached_property
+    def _tests(self) -> list[tuple[_Limit, MeanAbove]]:
+        share = len(self._limits)
+        return [
+            (limit, MeanAbove(self._size, limit.highest, limit.span[0], self._risk / share))
+            for limit in self._limits
+        ]
 
     def update(self, frames: Callable[[Rule], Frame]) -> Stop | None:
         """`frames` hold the next items only. A missing value counts in the candidate's favour."""

@@ -16,7 +16,7 @@ from adoptgate.spec.rules import SwapSection
 from adoptgate.swaps.judges import retest
 from adoptgate.swaps.judges.frames import panels
 from adoptgate.swaps.kind import Work
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.text import count, dollars
 from adoptgate.trial.evidence import Evidence
 
@@ -83,7 +83,7 @@ def forecast(subject: str, evidence: Evidence, work: Work, lab: Lab) -> Forecast
     total, left = sum(bills.values(), Bill()), budget and max(0.0, budget - lab.spent_before)
     outlooks, basis, cautions = [*map(resolution.unforeseen, section.rules)], "", []
     if evidence.items:  # a test suite has none until it runs
-        frame = SWAP_KINDS[kind].frames(evidence, section)(None)
+        frame = swap_kind(kind).frames(evidence, section)(None)
         if isinstance(section, JudgeSwap):
             judges, line = panels(evidence)[0].judges, section.pass_line
             again = retest.against_itself(evidence, judges, line)

@@ -12,7 +12,7 @@ from adoptgate.ledger.entries import Entry
 from adoptgate.snapshot.resolved import Panel
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Kind
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.text import code
 from adoptgate.trial.record import Ruling, Standing, Trial, swapped_part, swapped_parts
 
@@ -25,7 +25,7 @@ def name_trial(swap: Swap, kind: Kind | None = None) -> Trial:
         gate=swap.proposal.gate,
         kind=kind,
         sample=frozen.digest if frozen else "",
-        scorer=SWAP_KINDS[kind].scorer(swap.base, swap.incumbent) if has_rules else "",
+        scorer=swap_kind(kind).scorer(swap.base, swap.incumbent) if has_rules else "",
         incumbent=swap.incumbent,
         candidate=swap.candidate,
     )
@@ -133,7 +133,7 @@ def _check_rules(swap: Swap, trial: Trial) -> None:
             Place(swap.head.lineup_document.path),
         )
     review.check_rules(trial.kind, section, swap.base.criteria_document)
-    SWAP_KINDS[trial.kind].review(swap.base, trial.incumbent)
+    swap_kind(trial.kind).review(swap.base, trial.incumbent)
 
 
 def _how_to_register(swap: Swap, trial: Trial) -> str:

@@ -11,7 +11,7 @@ from adoptgate.gate import early, exemptions
 from adoptgate.spec.rules import SwapSection
 from adoptgate.stats.arrays import TOLERANCE
 from adoptgate.swaps.kind import Frames, Story
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.text import code, count
 from adoptgate.trial.change import describe
 from adoptgate.trial.evidence import Evidence
@@ -51,7 +51,7 @@ class Decision:
 
 def decide(evidence: Evidence) -> Decision:
     record = evidence.record
-    kind, section = SWAP_KINDS[record.trial.kind], evidence.criteria.section(record.trial.kind)
+    kind, section = swap_kind(record.trial.kind), evidence.criteria.section(record.trial.kind)
     imposed, halt = record.standing.ruling, record.run.halt
     if section is None or not evidence.items:
         nothing = Ruling(verdict="incomplete", reason="There were no items to measure.")
@@ -91,7 +91,7 @@ def is_scored_enough(evidence: Evidence) -> bool:
     kind = evidence.record.trial.kind
     section = evidence.criteria.section(kind)
     assert section
-    return not _too_many_missing(SWAP_KINDS[kind].frames(evidence, section)(None), section)
+    return not _too_many_missing(swap_kind(kind).frames(evidence, section)(None), section)
 
 
 def _too_many_missing(frame: Frame, section: SwapSection) -> Ruling | None:
@@ -138,7 +138,7 @@ def _inherited(
     if earlier.items is not None:
         kept = set(earlier.items)
         evidence = replace(evidence, items=[item for item in evidence.items if item.id in kept])
-    frames = SWAP_KINDS[evidence.record.trial.kind].frames(evidence, section)
+    frames = swap_kind(evidence.record.trial.kind).frames(evidence, section)
     too_many = _too_many_missing(frames(None), section)
     doubt = "more is missing than those rules allowed" if too_many else None
     return [

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from adoptgate.decide.stopping import Stop, Watch
 from adoptgate.spec.rules import SwapSection
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.trial import items
 from adoptgate.trial.evidence import Evidence
 
@@ -21,7 +21,7 @@ class Lookout:
         assert section.stop_early
         self._evidence, self._section = evidence, section
         self.order = items.seeded_order(evidence.record.trial.sample, evidence.items)
-        kind = SWAP_KINDS[evidence.record.trial.kind]
+        kind = swap_kind(evidence.record.trial.kind)
         rules = [  # the watch passes over an advisory rule
             r if kind.is_on_every_item(section, r) else r.model_copy(update={"advisory": True})
             for r in section.rules
@@ -49,7 +49,7 @@ class Lookout:
         if self._stop or self._finished <= self._seen:
             return
         part = replace(self._evidence, items=self.order[self._seen : self._finished])
-        stop = self._watch.update(SWAP_KINDS[part.record.trial.kind].frames(part, self._section))
+        stop = self._watch.update(swap_kind(part.record.trial.kind).frames(part, self._section))
         self._stop = stop if stop and stop.after < len(self.order) else None
         self._seen = self._finished
         likely = min(self._watch.likely_wait() / 3, FIRST_BATCH + GROWTH * self._seen)

@@ -17,7 +17,7 @@ from adoptgate.spec.lock import Lock
 from adoptgate.spec.model_swap import ModelSwap
 from adoptgate.spec.rules import SwapSection
 from adoptgate.spec.validation import validate
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.swaps.models import judges, needs
 from adoptgate.text import code, codes, count
 from adoptgate.trial import evidence
@@ -173,7 +173,7 @@ class Precedents:
         assert isinstance(self._base.files, Committed)
         then = Committed(self._base.files.repository, entry.base)
         if self._base.differs_in(then, [*map(self._base.locate, section.files)]):
-            section = SWAP_KINDS[self._trial.kind].as_of(section, entry.base)
+            section = swap_kind(self._trial.kind).as_of(section, entry.base)
         ids = sorted(set(self._overlaps[entry.sample].ids.values()))
         return EarlierRules(
             trial=entry.trial,

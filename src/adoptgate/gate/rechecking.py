@@ -22,7 +22,7 @@ from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.spec.criteria import Criteria
 from adoptgate.spec.model_swap import ModelSwap
 from adoptgate.swaps.kind import Setting
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.text import code, count
 from adoptgate.trial.evidence import Evidence
 from adoptgate.trial.record import Record, Ruling, Run, Standing, Trial
@@ -65,7 +65,7 @@ class Recheck:
         )
         self._lab = self._payer.lab
         setting = Setting(self._trial, gate, gate, commit, host.repository, host.env, log=host.log)
-        self._work = SWAP_KINDS["model_swap"].work(setting)
+        self._work = swap_kind("model_swap").work(setting)
         self._table = Measurements(
             m for entry in self._earlier for m in reuse.of_run(ledger, entry)
         )

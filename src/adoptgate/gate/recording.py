@@ -12,7 +12,7 @@ from adoptgate.ledger.entries import OPENED, SUPERSEDED, Entry
 from adoptgate.ledger.spending import Payer
 from adoptgate.report import folder
 from adoptgate.swaps.kind import Work
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.trial.change import describe
 from adoptgate.trial.evidence import Evidence
 from adoptgate.trial.record import swapped_members
@@ -82,7 +82,7 @@ class Recorder:
         files = evidence.files()
         report = reporting.report(evidence, decision, files)
         if work and decision.frames:
-            kind = SWAP_KINDS[evidence.record.trial.kind]
+            kind = swap_kind(evidence.record.trial.kind)
             exhibits = kind.exhibits(
                 decision.seen or evidence, decision.frames, work, self._payer.lab
             )

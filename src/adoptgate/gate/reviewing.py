@@ -10,7 +10,7 @@ from adoptgate.snapshot import locking
 from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.snapshot import Snapshot, lock_path
 from adoptgate.spec.criteria import KINDS
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.text import code
 
 
@@ -30,7 +30,7 @@ def review(host: Host, gate: Snapshot) -> list[str]:
     for key in criteria.data_files:
         gate.data(key)
     for kind, section in sections.items():
-        warnings += [*rules.backwards_rules(section), *SWAP_KINDS[kind].review(gate, lineup)]
+        warnings += [*rules.backwards_rules(section), *swap_kind(kind).review(gate, lineup)]
     warnings += calibration.review(gate, lineup)
     lab = Lab(criteria, Account("", ""), env={}, git_dir=host.repository.git_dir, progress=host.log)
     programs = criteria.model_swap and (criteria.model_swap.command or criteria.model_swap.suite)

@@ -6,7 +6,7 @@ from pydantic import JsonValue
 
 from adoptgate import __version__
 from adoptgate.errors import Incomplete, Invalid, Problem
-from adoptgate.gate import admission, deciding, exemptions, licensing, service
+from adoptgate.gate import admission, deciding, exemptions, licensing, service, warming
 from adoptgate.gate.early import Lookout
 from adoptgate.gate.precedents import Precedents
 from adoptgate.gate.proposal import Outcome, Swap
@@ -22,7 +22,7 @@ from adoptgate.measure.line import Unavailable
 from adoptgate.measurements import Measurements
 from adoptgate.spec.criteria import Exemption, Kind
 from adoptgate.swaps.kind import Setting, Work
-from adoptgate.swaps.kinds import SWAP_KINDS
+from adoptgate.swaps.kinds import swap_kind
 from adoptgate.text import code
 from adoptgate.trial import evidence as stored
 from adoptgate.trial import items
@@ -124,7 +124,7 @@ class Trying:
 
     def _prepare(self) -> tuple[Work, Standing]:
         swap, trial = self._swap, self._trial
-        kind, section = SWAP_KINDS[trial.kind], self._criteria.section(trial.kind)
+        kind, section = swap_kind(trial.kind), self._criteria.section(trial.kind)
         setting = Setting(
             trial=trial,
             base=swap.base,
@@ -209,6 +209,11 @@ class Trying:
         def save() -> None:
             recorder.checkpoint(self._evidence(evidence.record.standing, work, table, run))
 
+        for step in warming.steps(evidence) if work.calls else ():
+            if work.is_timed:  # a reply that waited for one would seem slow
+                step()
+            else:
+                self._lab.meanwhile.append(step)
         halt = work.measure(table, self._lab, save, lookout.horizon if lookout else None)
         stopped = bool(lookout and lookout.stop)
         has_more = bool(work.study or work.optional_jobs) and not (halt or stopped)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from adoptgate.judging import fragments, matching, objects
+from adoptgate.judging import fragments, objects
 from adoptgate.judging.doubt import Doubt
 from adoptgate.providers.messages import final_text
 from adoptgate.spec import limits
@@ -54,6 +54,8 @@ def by_pattern(
     pattern: str, reply: str, answer: str, rubric: Rubric | None = None
 ) -> str | Unscored:
     """The first group of the pattern's last match, if that is beyond doubt."""
+    from adoptgate.judging import matching
+
     try:
         return matching.find(pattern, _to_read(reply, answer), answer, rubric)
     except Doubt as doubt:

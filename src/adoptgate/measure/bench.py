@@ -1,7 +1,7 @@
 """Takes single measurements, by call or by computation, with what all of a run's jobs share."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -42,6 +42,7 @@ class Equipment:
     check_prices: Callable[[list[Callee]], None]
     journal: Journal
     purse: Purse
+    meanwhile: deque[Callable[[], object]]
 
 
 class Bench:

@@ -23,6 +23,10 @@ SAVE_SECONDS = 180.0
 GRACE_SECONDS = 1.5
 """After a signal, for calls in flight. GitHub leaves 7.5 s in all, and the ledger needs most."""
 TICK_SECONDS = 0.2
+LULL_SECONDS = 0.01
+"""With no reply for this long, there is time for other work."""
+ITEMS_AT_A_TIME = 4
+"""So that the first calls are sent before the requests for hundreds more are made ready."""
 
 Taking = asyncio.Task[Reading | None]
 """One job on one item. Its result is None if the run stopped first."""
@@ -99,6 +103,8 @@ class Engine:
             while not self._brake.is_on and self._begun < allowed and len(self._open) < window:
                 self._begin(self._begun)
                 self._begun += 1
+                if self._tasks and self._begun % ITEMS_AT_A_TIME == 0:
+                    await asyncio.sleep(0)
             self._bench.is_last_batch = self._begun == len(self._items)
             finished = next(iter(self._open), self._begun)
             is_saving = self._bench.held_back is not None
@@ -106,10 +112,19 @@ class Engine:
                 self._finished = finished
                 allowed = self._look()
             elif self._tasks or is_saving:
-                self._changed.clear()
-                await self._changed.wait()
+                await self._next_change()
             else:
                 return
+
+    async def _next_change(self) -> None:
+        self._changed.clear()
+        # The wait for the first replies is mostly used up in making the next requests ready.
+        if (steps := self._equipment.meanwhile) and self._progress.done and not self._brake.is_on:
+            try:
+                await asyncio.wait_for(self._changed.wait(), LULL_SECONDS)
+            except TimeoutError:
+                steps.popleft()()  # one only, or it would run on into the next replies
+        await self._changed.wait()
 
     def _look(self) -> int:
         allowed = min(len(self._items), self._horizon(self._finished))

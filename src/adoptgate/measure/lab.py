@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
@@ -45,6 +46,8 @@ class Lab:
         self._purse = Purse(criteria.budget_usd, account, Tab(folder / "spend", account))
         self._tariffs: dict[tuple[str, str], Tariff] = {}
         self._was_interrupted = False
+        self.meanwhile: deque[Callable[[], object]] = deque()
+        """Short steps for the lulls between replies. Nothing may depend on their being taken."""
 
     @property
     def spend(self) -> Spend:
@@ -143,6 +146,7 @@ class Lab:
             check_prices=self.check_prices,
             journal=self._journal,
             purse=self._purse,
+            meanwhile=self.meanwhile,
         )
         engine = Engine(
             equipment, items, jobs, table, horizon or (lambda _: len(items)), self._progress

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from adoptgate.errors import Invalid
-from adoptgate.report import html, junit, layout, markdown
+from adoptgate.report import layout, markdown
 from adoptgate.report.model import Report
 from adoptgate.text import code
 from adoptgate.trial import evidence
@@ -24,6 +24,8 @@ def for_the_record(report: Report) -> dict[str, bytes]:
 
 
 def write(folder: Path, report: Report, evidence_files: Mapping[str, bytes]) -> None:
+    from adoptgate.report import html, junit  # slow, and not needed before the calls
+
     files = {
         evidence.MEASUREMENTS: b"",
         **evidence_files,

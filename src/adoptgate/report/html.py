@@ -5,6 +5,7 @@ Every pull request writes one, so a part of the page is loaded only when the rep
 
 import base64
 import hashlib
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -19,6 +20,40 @@ _PAGE = Path(__file__).with_name("page")
 
 
 def render(report: Report) -> bytes:
+    parts: dict[str, object] = {}
+    if report.rules or report.exhibits:
+        from adoptgate.report import listings, plots
+
+        parts = {"plots": plots, "listings": listings}
+    style = _asset("style.css")
+    has_listing = any(isinstance(exhibit, Listing) for exhibit in report.exhibits)
+    script = _asset("listing.js") if has_listing else ""
+    page = (
+        _environment()
+        .get_template("page.html")
+        .render(
+            report=report,
+            rules=layout.shown_rules(report),
+            layout=layout,
+            version=__version__,
+            style=style,
+            script=script,
+            policy=_policy(style, script),
+            **parts,
+        )
+    )
+    return page.encode(errors="replace")
+
+
+def compile_every_part() -> None:
+    from adoptgate.report import listings, plots  # noqa: F401
+
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE),
         autoescape=True,
@@ -28,25 +63,7 @@ def render(report: Report) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters["prose"] = _prose
-    parts: dict[str, object] = {}
-    if report.rules or report.exhibits:
-        from adoptgate.report import listings, plots
-
-        parts = {"plots": plots, "listings": listings}
-    style = _asset("style.css")
-    has_listing = any(isinstance(exhibit, Listing) for exhibit in report.exhibits)
-    script = _asset("listing.js") if has_listing else ""
-    page = environment.get_template("page.html").render(
-        report=report,
-        rules=layout.shown_rules(report),
-        layout=layout,
-        version=__version__,
-        style=style,
-        script=script,
-        policy=_policy(style, script),
-        **parts,
-    )
-    return page.encode(errors="replace")
+    return environment
 
 
 def _asset(name: str) -> Markup:

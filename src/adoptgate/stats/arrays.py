@@ -1,13 +1,17 @@
 """The arrays and numbers that the statistics take and give."""
 
 import math
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+    Floats = NDArray[np.float64]
+    Codes = NDArray[np.intp]
+    Mask = NDArray[np.bool_]
+else:  # naming an array is no reason to load numpy
+    Floats = Codes = Mask = Any
 Interval = tuple[float, float]
 
 # Far above float noise, and far below any difference that a sample can show.

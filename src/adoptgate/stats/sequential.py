@@ -10,7 +10,7 @@ import numpy as np
 from adoptgate.stats.arrays import TOLERANCE, Floats
 
 # The wealth is split evenly over these stakes, since the best one is not known beforehand.
-_STAKES = np.array([0.015, 0.03, 0.05, 0.08, 0.12, 0.17, 0.25, 0.35, 0.5, 0.7, 0.95])
+_STAKES = (0.015, 0.03, 0.05, 0.08, 0.12, 0.17, 0.25, 0.35, 0.5, 0.7, 0.95)
 
 
 class MeanAbove:

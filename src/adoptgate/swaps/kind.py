@@ -60,6 +60,8 @@ class Work:
     """Judges whose scores a binding rule rests on, other than as the thing being swapped."""
     judged_rules: Mapping[int, Rule] = field(default_factory=dict)
     """Those rules, by their index."""
+    is_timed: bool = False
+    """Whether a rule rests on how long the calls take."""
     study: Study | None = None
     """The candidate's calibration. It has items of its own, and is measured after the sample."""
 

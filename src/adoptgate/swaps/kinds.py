@@ -1,18 +1,14 @@
-"""The kinds of swap, by their section in the criteria."""
+"""The kinds of swap, by their section in the criteria. Only the one at hand is loaded."""
 
 from adoptgate.spec.criteria import Kind
-from adoptgate.swaps.judges import exhibits, frames, review, story, work
 from adoptgate.swaps.kind import SwapKind
-from adoptgate.swaps.models.kind import MODEL_SWAP
 
-SWAP_KINDS: dict[Kind, SwapKind] = {
-    "judge_swap": SwapKind(
-        review=review.review,
-        scorer=lambda gate, lineup: "",
-        work=work.plan,
-        frames=frames.frames,
-        story=story.tell,
-        exhibits=exhibits.exhibits,
-    ),
-    "model_swap": MODEL_SWAP,
-}
+
+def swap_kind(kind: Kind) -> SwapKind:
+    if kind == "judge_swap":
+        from adoptgate.swaps.judges.kind import JUDGE_SWAP
+
+        return JUDGE_SWAP
+    from adoptgate.swaps.models.kind import MODEL_SWAP
+
+    return MODEL_SWAP

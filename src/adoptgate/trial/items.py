@@ -19,6 +19,11 @@ class StoredItem:
     """Of the stored answer, in characters."""
     slices: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def task(self) -> str:
+        """An item with none stands alone."""
+        return self.slices.get("task") or f"\0{self.id}"
+
 
 Named = TypeVar("Named", Item, StoredItem)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from adoptgate.choose.rank.scoresheet import Scoresheet
 from adoptgate.choose.rank.standings import Standings
+from adoptgate.decide.frame import seed_of
 from adoptgate.panels import ranking
 from adoptgate.panels.health import length_bias
 from adoptgate.panels.ranking import Ranking
@@ -92,7 +93,7 @@ def judges(sheet: Scoresheet, standings: Standings) -> list[JudgeResult]:
 
 def systems(sheet: Scoresheet, standings: Standings) -> list[SystemResult]:
     names, order = sheet.layout.systems.names, standings.leading.order
-    weighted, plain, seed = standings.weighted, standings.plain, int(sheet.sample.digest[:8], 16)
+    weighted, plain, seed = standings.weighted, standings.plain, seed_of(sheet.sample.digest)
     return [
         SystemResult(
             name=names[system],

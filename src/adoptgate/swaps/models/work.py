@@ -163,7 +163,8 @@ def plan(setting: Setting) -> Work:
         return suite.plan(setting, sections)
 
     sample = base.sample("model_swap")
-    sides = series.sides(trial, section, timed=any(map(needs.timing, sections)))
+    is_timed = any(map(needs.timing, sections))
+    sides = series.sides(trial, section, timed=is_timed)
     if section.command:
         environment.check_change(setting, section.command)
     application = Application(setting, section.command, sides) if section.command else None
@@ -202,6 +203,7 @@ def plan(setting: Setting) -> Work:
         recorded=[reading.measurement for reading in recorded],
         deciding_judges=panel if any(map(_judged_rules, sections)) else (),
         judged_rules=_judged_rules(section),
+        is_timed=is_timed,
     )
 
 

@@ -1,0 +1,13 @@
+"""The parts of a judge swap, as the gate uses them."""
+
+from adoptgate.swaps.judges import exhibits, frames, review, story, work
+from adoptgate.swaps.kind import SwapKind
+
+JUDGE_SWAP = SwapKind(
+    review=review.review,
+    scorer=lambda gate, lineup: "",
+    work=work.plan,
+    frames=frames.frames,
+    story=story.tell,
+    exhibits=exhibits.exhibits,
+)
