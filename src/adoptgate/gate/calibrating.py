@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from adoptgate import __version__
 from adoptgate.calibration import citing, exhibits, reporting, review
 from adoptgate.calibration.evidence import CalibrationEvidence, Record
 from adoptgate.calibration.reporting import CalibrationReport
@@ -25,7 +24,7 @@ from adoptgate.snapshot.identities import resolve
 from adoptgate.snapshot.snapshot import Snapshot
 from adoptgate.text import code
 from adoptgate.trial.licence import Licence
-from adoptgate.trial.record import Ruling, Run
+from adoptgate.trial.record import Ruling
 
 
 @dataclass(frozen=True)
@@ -73,15 +72,8 @@ class _Calibrating:
         sitting = self._study.sitting
         self._payer = Payer(host, ledger, gate.path, gate.criteria, sitting.id)
         self._lab = self._payer.lab
-        run = Run(
-            id=self._payer.run,
-            started=now,
-            tool=__version__,
-            base=commit,
-            head=commit,
-            terms=gate.terms,
-            notes=[*map(exemptions.stated, retries), *labelled.warnings],
-        )
+        notes = [*map(exemptions.stated, retries), *labelled.warnings]
+        run = self._payer.begin(commit, commit, gate.terms, notes=notes)
         self._record = Record(
             version=1, gate=gate.path, panel=panel, sitting=sitting, run=run, exceptions=retries
         )
@@ -136,14 +128,8 @@ class _Calibrating:
         ]
 
     def _evidence(self, halt: Problem | None = None) -> CalibrationEvidence:
-        gate, lab = self._gate, self._lab
-        so_far = {
-            "spend": lab.spend,
-            "spent_before": lab.spent_before,
-            "rates": lab.rates(job.callee for job in self._study.jobs),
-            "halt": halt and Ruling.of(halt),
-        }
-        run = self._record.run.model_copy(update=so_far)
+        gate, rates = self._gate, self._lab.rates(job.callee for job in self._study.jobs)
+        run = self._payer.so_far(self._record.run, rates=rates, halt=halt and Ruling.of(halt))
         return CalibrationEvidence(
             record=self._record.model_copy(update={"run": run}),
             criteria_document=gate.criteria_document,

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 
-from adoptgate import __version__, digests
+from adoptgate import digests
 from adoptgate.decide.metrics.model_swap import ABSOLUTE
 from adoptgate.errors import Problem
 from adoptgate.gate import admission, deciding, exemptions, sittings
@@ -25,7 +25,7 @@ from adoptgate.swaps.kind import Setting
 from adoptgate.swaps.kinds import swap_kind
 from adoptgate.text import code, count
 from adoptgate.trial.evidence import Evidence
-from adoptgate.trial.record import Record, Ruling, Run, Standing, Trial
+from adoptgate.trial.record import Record, Ruling, Standing, Trial
 from adoptgate.verdicts import Verdict
 
 KIND = "check"
@@ -59,10 +59,8 @@ class Recheck:
         side = lineup.model_copy(update={"model": unanswered})
         self._trial = trial.model_copy(update={"incumbent": side, "candidate": side})
         self._payer = Payer(host, ledger, gate.path, gate.criteria, self._name)
-        commit, run = proposal.head, self._payer.run
-        self._run = Run(
-            id=run, started=host.now(), tool=__version__, base=commit, head=commit, terms=gate.terms
-        )
+        commit = proposal.head
+        self._run = self._payer.begin(commit, commit, gate.terms)
         self._lab = self._payer.lab
         setting = Setting(self._trial, gate, gate, commit, host.repository, host.env, log=host.log)
         self._work = swap_kind("model_swap").work(setting)
@@ -104,8 +102,7 @@ class Recheck:
         return self._entry(OPENED), self._evidence(standing).files()
 
     def _evidence(self, standing: Standing, halt: Problem | None = None) -> Evidence:
-        ruling = halt and Ruling.of(halt)
-        run = self._run.model_copy(update={"spend": self._lab.spend, "halt": ruling})
+        run = self._payer.so_far(self._run, halt=halt and Ruling.of(halt))
         return Evidence(
             record=Record(version=1, trial=self._trial, run=run, standing=standing),
             criteria_document=self._gate.criteria_document,

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
-from adoptgate import __version__
 from adoptgate.errors import Incomplete, Invalid, Problem
 from adoptgate.gate import admission, deciding, exemptions, licensing, service, warming
 from adoptgate.gate.early import Lookout
@@ -80,9 +79,9 @@ class Trying:
         self._spells = service.spells(past, ledger.of(self._trial.gate))
         self._licences = licensing.Licences(ledger, swap.base, past, host.now())
         trial, ceilings = self._trial, swap.proposal.ceilings
-        payer = Payer(host, ledger, trial.gate, self._criteria, trial.id, ceilings)
+        self._payer = payer = Payer(host, ledger, trial.gate, self._criteria, trial.id, ceilings)
         self._lab, self._recorder = payer.lab, Recorder(payer)
-        self._run = self._new_run(payer.run)
+        self._run = self._new_run()
 
     def outcome(self) -> Outcome | None:
         """None if the ledger moved on in a way that calls for a fresh look."""
@@ -260,17 +259,14 @@ class Trying:
             fix += f" If the incumbent is retired for good, merge {exemption} under `exceptions`."
         return Ruling(verdict=problem.verdict, reason=problem.reason, fix=fix)
 
-    def _new_run(self, run: str) -> Run:
+    def _new_run(self) -> Run:
         proposal, repository, base = self._swap.proposal, self._host.repository, self._swap.base
         registered = repository.last_change(proposal.base, base.registered_paths)
         used = self._swap.incumbent.endpoints | self._swap.candidate.endpoints
-        return Run(
-            id=run,
-            started=self._host.now(),
-            tool=__version__,
-            base=proposal.base,
-            head=proposal.head,
-            terms=base.terms,
+        return self._payer.begin(
+            proposal.base,
+            proposal.head,
+            base.terms,
             registered=None if registered and repository.cut_at(registered) else registered,
             urls={name: at.url for name, at in self._criteria.endpoints.items() if name in used},
             notes=[*proposal.notes, *admission.cautions(self._spells)],
@@ -283,9 +279,7 @@ class Trying:
         table: Measurements | None = None,
         run: Run | None = None,
     ) -> Evidence:
-        base, lab = self._swap.base, self._lab
-        paid = {"spend": lab.spend, "spent_before": lab.spent_before}
-        run = (run or self._run).model_copy(update=paid)
+        base, run = self._swap.base, self._payer.so_far(run or self._run)
         return Evidence(
             record=Record(version=1, trial=self._trial, run=run, standing=standing),
             criteria_document=base.criteria_document,

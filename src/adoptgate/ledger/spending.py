@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from adoptgate import __version__
 from adoptgate.errors import Incomplete
 from adoptgate.host import Host
 from adoptgate.ledger.branch import Ledger
@@ -12,6 +13,7 @@ from adoptgate.ledger.entries import OPENED, Entry
 from adoptgate.measure.account import Account
 from adoptgate.measure.lab import Lab
 from adoptgate.spec.criteria import Criteria
+from adoptgate.trial.record import Run
 
 WINDOW = timedelta(days=30)
 # A run saves every few minutes. One that has been silent for longer is taken to be dead.
@@ -35,6 +37,16 @@ class Payer:
         account = Account(name, self.run, spent, {**self._left_this_month(), **(ceilings or {})})
         git_dir = host.repository.git_dir
         self.lab = Lab(criteria, account, env=host.env, git_dir=git_dir, progress=host.log)
+
+    def begin(self, base: str, head: str, terms: str, **fields: Any) -> Run:
+        now = self._host.now()
+        return Run(
+            id=self.run, started=now, tool=__version__, base=base, head=head, terms=terms, **fields
+        )
+
+    def so_far(self, run: Run, **changes: object) -> Run:
+        paid = {"spend": self.lab.spend, "spent_before": self.lab.spent_before}
+        return run.model_copy(update=paid | changes)
 
     def entry(self, state: str, **fields: Any) -> Entry:
         lab = self.lab
