@@ -8,7 +8,7 @@ from adoptgate.judging.replies import Unscored
 from adoptgate.measure import limits
 from adoptgate.measure.jobs import Answers, Call, Reading
 from adoptgate.measure.journal import Journal, Record
-from adoptgate.measure.line import Errand, Line
+from adoptgate.measure.line import Line, Query
 from adoptgate.measurements import Measurement
 from adoptgate.providers.faults import Fault
 from adoptgate.providers.messages import Reply
@@ -72,8 +72,8 @@ class Asking:
     async def ask(self, line: Line, note: Callable[[Measurement], None]) -> Fault | None:
         """`note` gets each measurement on the way. Returns the fault that ended it, if one did."""
         while not is_settled(self.reading.measurement):
-            errand = self._errand()
-            outcome = await line.call(errand)
+            query = self._query()
+            outcome = await line.call(query)
             if isinstance(outcome, Fault):
                 self._give_up(outcome)
             note(self.reading.measurement)
@@ -86,7 +86,7 @@ class Asking:
         callee = self._job.callee
         return limits.output_limit(callee, self._tariff) != callee.max_output_tokens
 
-    def _errand(self) -> Errand:
+    def _query(self) -> Query:
         last = self.reading.measurement
         wasted = [*last.wasted]
 
@@ -98,13 +98,13 @@ class Asking:
             self.reading = self._read(record)
             self._journal.add(self._job.series, self._item.id, record)
 
-        errand = Errand(self._request, keep, wasted=wasted)
+        query = Query(self._request, keep, wasted=wasted)
         if last.failure == CUT_OFF and self._limit_is_ours:
             # The limit was ours, so that reply is no part of what the model costs its user.
-            errand.allowance = limits.ROOMY_OUTPUT
+            query.allowance = limits.ROOMY_OUTPUT
         elif last.asks:
             wasted.append(last.usage)
-        return errand
+        return query
 
     def _give_up(self, fault: Fault) -> None:
         """An earlier reply's cause stands, since it says more than a failed call does."""

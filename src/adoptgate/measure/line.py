@@ -41,7 +41,7 @@ class Unavailable(Incomplete):
 
 
 @dataclass(slots=True)
-class Errand:
+class Query:
     """One request, and what has been spent on it."""
 
     request: Request
@@ -66,19 +66,19 @@ class Line:
     _given_up: int = 0
     _losses: int = 0
 
-    async def call(self, errand: Errand) -> Reply | Fault:
+    async def call(self, query: Query) -> Reply | Fault:
         """Raises a `Problem` where no call could succeed, and `Stopped` if the run is stopping."""
         failures, replies_before = 0, self._replies
         while True:
             async with self.throttle:
                 sent_in_round = self.throttle.round
-                outcome = await self._attempt(errand)
+                outcome = await self._attempt(query)
                 if isinstance(outcome, Reply):
                     self._replies, self._given_up, self._losses = self._replies + 1, 0, 0
                     self.throttle.answered()
                     return outcome
                 is_too_roomy = (
-                    errand.allowance > limits.DEFAULT_OUTPUT and outcome.cause == "HTTP 400"
+                    query.allowance > limits.DEFAULT_OUTPUT and outcome.cause == "HTTP 400"
                 )
                 if outcome.kind == "item" or is_too_roomy:
                     return outcome
@@ -95,9 +95,9 @@ class Line:
                 return outcome
             await self._back_off(outcome, failures)
 
-    async def _attempt(self, errand: Errand) -> Reply | Fault:
+    async def _attempt(self, query: Query) -> Reply | Fault:
         self.brake.check()
-        request, limit = errand.request, self.meter.limit(errand.allowance)
+        request, limit = query.request, self.meter.limit(query.allowance)
         content = self.client.content(request, limit)
         quote = await self.meter.quote(request, len(content), limit)
         self.brake.check()
@@ -111,11 +111,11 @@ class Line:
             outcome = await self.client.send(request, quote.limit, content)
             cost = self.meter.count(outcome, quote)
             if isinstance(outcome, Fault):
-                errand.wasted += [outcome.usage] if outcome.usage else []
+                query.wasted += [outcome.usage] if outcome.usage else []
                 return outcome
             is_usable = not (is_squeezed and outcome.ending == "cut off")
             if is_usable:
-                errand.keep(outcome, round(time.monotonic() - began, 4))
+                query.keep(outcome, round(time.monotonic() - began, 4))
         finally:
             self.meter.budget.settle(quote.worst, cost)
         if not is_usable:

@@ -16,7 +16,7 @@ from adoptgate.swaps.kind import Setting
 from adoptgate.swaps.models import answers, environment, processes, workshop
 from adoptgate.swaps.models.processes import Ended
 from adoptgate.swaps.models.series import Side
-from adoptgate.swaps.models.workshop import Bench
+from adoptgate.swaps.models.workshop import Copy
 from adoptgate.text import code
 
 CONTROL_CASES = 3
@@ -27,7 +27,7 @@ _WITHHELD = ("reference", "output")
 class Application:
     def __init__(self, setting: Setting, command: Command, sides: Sequence[Side]) -> None:
         self._setting, self.command, self._sides = setting, command, sides
-        self._benches: dict[str, Bench] = {}
+        self._copies: dict[str, Copy] = {}
         self._failures_in_a_row: Counter[str] = Counter()
         self._slots = asyncio.Semaphore(command.concurrency)
 
@@ -36,7 +36,7 @@ class Application:
         """Raises a `Problem` if the application cannot be set up, or ignores the model."""
         setting = self._setting
         with workshop.opened(setting, self.command, setting.base_commit) as shop:
-            control = shop.bench(self._sides[-1].model, is_control=True)
+            control = shop.copy_for(self._sides[-1].model, is_control=True)
             tries = [processes.alone(self._run(control, case)) for case in cases[:CONTROL_CASES]]
             if sum(not ended.failure for ended in tries) > len(tries) / 2:
                 raise Invalid(
@@ -46,7 +46,7 @@ class Application:
                     "when the model's call fails.",
                     setting.base.criteria_document.place("model_swap", "command"),
                 )
-            self._benches = {side.name: shop.bench(side.model) for side in self._sides}
+            self._copies = {side.name: shop.copy_for(side.model) for side in self._sides}
             yield
 
     def answering(self, side: Side, repeat: int) -> Computation:
@@ -57,7 +57,7 @@ class Application:
                 if self._failures_in_a_row[side.name] >= MOST_FAILURES_IN_A_ROW:
                     failure = "not run, because the command kept failing"
                     return Reading(series.measurement(item.id, failure=failure))
-                ended = await self._run(self._benches[side.name], item)
+                ended = await self._run(self._copies[side.name], item)
                 reading = self._read(ended, series, item)
                 if reading.reply:
                     self._failures_in_a_row[side.name] = 0
@@ -69,11 +69,11 @@ class Application:
 
         return Computation(series=series, compute=compute)
 
-    async def _run(self, bench: Bench, item: Item) -> Ended:
+    async def _run(self, copy: Copy, item: Item) -> Ended:
         case = {column: cell for column, cell in item.cells.items() if column not in _WITHHELD}
         script, seconds = self.command.run, self.command.timeout_seconds
         stdin = json.dumps(case).encode() + b"\n"
-        return await processes.run(script, bench.folder, bench.env, seconds, stdin)
+        return await processes.run(script, copy.folder, copy.env, seconds, stdin)
 
     def _read(self, ended: Ended, series: Series, item: Item) -> Reading:
         failure = ended.failure or (

@@ -17,7 +17,7 @@ from adoptgate.spec.programs import Suite
 from adoptgate.swaps.kind import Setting, Work
 from adoptgate.swaps.models import environment, junit, processes, resuming, series, workshop
 from adoptgate.swaps.models.series import CONTROL, Side
-from adoptgate.swaps.models.workshop import Bench, Workshop
+from adoptgate.swaps.models.workshop import Copy, Workshop
 from adoptgate.text import code
 from adoptgate.trial.items import StoredItem
 
@@ -81,11 +81,13 @@ class SuiteWork(Work):
         with workshop.opened(self.setting, suite, commit) as shop:
             control = None
             if not tests:
-                control = self._run(shop, suite, shop.bench(candidate.model, is_control=True), None)
+                control = self._run(
+                    shop, suite, shop.copy_for(candidate.model, is_control=True), None
+                )
                 if control and _passing(control) == control.keys():
                     raise self._ignores_the_model()
             for side, column in due:
-                results = self._run(shop, suite, shop.bench(side.model), side.name)
+                results = self._run(shop, suite, shop.copy_for(side.model), side.name)
                 if tests:  # the other side was timed in an earlier run
                     results = {t: replace(found, seconds=None) for t, found in results.items()}
                 if control is not None:
@@ -98,16 +100,16 @@ class SuiteWork(Work):
                 yield
         _mark_absent(table, [column for _, column in columns])
 
-    def _run(self, shop: Workshop, suite: Suite, bench: Bench, side: str | None) -> Results:
+    def _run(self, shop: Workshop, suite: Suite, copy: Copy, side: str | None) -> Results:
         """With no `side` this is the control, which is meant to go wrong."""
-        own_report = bench.folder.with_suffix(".xml")
+        own_report = copy.folder.with_suffix(".xml")
         pattern = suite.report and self.setting.base.locate(suite.report)
-        for stale in _files(bench, pattern) if pattern else ():
+        for stale in _files(copy, pattern) if pattern else ():
             stale.unlink()
         print(f"Running the suite for the {side or 'control'}.", file=self.setting.log)
-        env = {**bench.env, "ADOPTGATE_JUNIT": str(own_report)}
-        ended = processes.alone(processes.run(suite.run, bench.folder, env, suite.timeout_seconds))
-        reports = _files(bench, pattern) if pattern else [own_report]
+        env = {**copy.env, "ADOPTGATE_JUNIT": str(own_report)}
+        ended = processes.alone(processes.run(suite.run, copy.folder, env, suite.timeout_seconds))
+        reports = _files(copy, pattern) if pattern else [own_report]
         try:
             results = junit.read((report.read_bytes() for report in reports), suite.concept)
         except (OSError, SyntaxError, RecursionError):
@@ -168,8 +170,8 @@ def plan(setting: Setting, sections: list[ModelSwap]) -> Work:
     return SuiteWork(setting=setting, sections=suites, sides=sides, order=[], items=[], jobs=[])
 
 
-def _files(bench: Bench, pattern: str) -> list[Path]:
-    return sorted(filter(Path.is_file, bench.folder.glob(pattern)))
+def _files(copy: Copy, pattern: str) -> list[Path]:
+    return sorted(filter(Path.is_file, copy.folder.glob(pattern)))
 
 
 def _passing(results: Results) -> set[str]:

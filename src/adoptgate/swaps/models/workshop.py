@@ -23,7 +23,7 @@ _LINK, _SUBMODULE, _EXECUTABLE = "120000", "160000", "100755"
 
 
 @dataclass(frozen=True)
-class Bench:
+class Copy:
     """One side's own copy, so that nothing the other side cached can answer for it."""
 
     folder: Path
@@ -34,14 +34,14 @@ class Workshop:
     def __init__(self, setting: Setting, program: Program, root: Path) -> None:
         self._setting, self._program, self.root = setting, program, root
 
-    def bench(self, model: Model, *, is_control: bool = False) -> Bench:
+    def copy_for(self, model: Model, *, is_control: bool = False) -> Copy:
         folder = Path(tempfile.mkdtemp(dir=self.root))
         shutil.copytree(self.root / "base", folder, symlinks=True, dirs_exist_ok=True)
         env = environment.inherited(self._setting, str(folder))
         env |= environment.for_model(self._setting, self._program, model)
         if is_control:
             env[environment.VARIABLES["model"]] = environment.NO_SUCH_MODEL
-        return Bench(folder, env)
+        return Copy(folder, env)
 
 
 def check_may_run(setting: Setting, program: Program) -> None:
