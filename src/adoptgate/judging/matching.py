@@ -18,7 +18,7 @@ from adoptgate.spec.rubrics import Rubric
 MOST_MATCHES = 1000
 _NEAR = 80  # characters around a verdict that can change its meaning
 
-_INVISIBLE, _WIDE_SPACE = regex.compile(r"[\p{Cf}\r]"), regex.compile(r"\p{Zs}")
+_INVISIBLE, _WIDE_SPACE = regex.compile(r"[\p{Cf}\r]"), regex.compile(r"[^\P{Zs} ]")
 _EMPHASIS = re.compile(r"(?<![\d*`])[*`]++|(?<=\d)[*`]++(?!\d)")
 _MARK = re.compile(r"(^|[:=\[>\uff1a])[\s\"'(*_#]*$")
 _DENOMINATOR = re.compile(r"\d\s*(/|out of)\s*$", re.IGNORECASE)

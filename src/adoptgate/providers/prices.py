@@ -1,8 +1,10 @@
 """What tokens cost: from the criteria, else as the provider reports, else from the price table."""
 
 import json
+import math
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
 from pydantic import JsonValue
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 # Models that only their makers serve, so that a gateway can only be passing the call on.
 _CLOSED_MODELS = {"openai": r"gpt-\d|o\d", "anthropic": "claude-", "google": "gemini-"}
+_REMEMBERED = 1024
+_INPUT_STEP = 64  # tokens; rounded up to this, most requests share a few worst cases
 
 
 class Rates(Protocol):
@@ -36,12 +40,15 @@ class Tariff:
         tiers = [str(tier).lower() for tier in asked if tier]
         self._tiers = [None, *("priority" if tier == "auto" else tier for tier in tiers)]
         self._caches_long = bool(re.search(r'"\d+h"', json.dumps(callee.params)))
+        # Looking a cost up in the table takes nearly half as long as all the rest of a call.
+        self._worst = lru_cache(_REMEMBERED)(self._dearest)
+        self.cost = lru_cache(_REMEMBERED)(self._cost)
 
     @property
     def costs_money(self) -> bool:
         return self.rates is not None and not self.is_free
 
-    def cost(self, usage: Usage | None) -> float | None:
+    def _cost(self, usage: Usage | None) -> float | None:
         if self.is_free:
             return 0.0
         if usage is None:
@@ -56,6 +63,9 @@ class Tariff:
 
     def worst(self, input: int, output: int) -> float:
         """At the dearest tier that the params ask for, with all input written to the cache."""
+        return self._worst(math.ceil(input / _INPUT_STEP) * _INPUT_STEP, output)
+
+    def _dearest(self, input: int, output: int) -> float:
         if self.rates is None:
             return 0.0
         long = input if self._caches_long else 0
