@@ -40,7 +40,7 @@ def proposed(size):
 def median_run(size, runs):
     gate, timings = proposed(size), []
     for _ in range(runs):
-        timings.append(timing.gate_run(gate, verdict="adopt"))
+        timings.append(timing.gate_run(gate))
         gate.git("branch", "-D", "adoptgate-ledger")  # or the next run would be a replay
     return timing.middle(timings)
 

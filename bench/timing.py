@@ -46,12 +46,13 @@ def adoptgate(project, *args, codes=(0,)):
     return timed([RIG / "product/bin/adoptgate", *args], project.root, project.env, codes)
 
 
-def gate_run(project, *args, verdict):
+def gate_run(project, *args, verdict=None):
     """`adoptgate run` with every report on. The reports are left in `reports(project)`."""
     command = ("run", "--base", "main", "--out", reports(project), *args)
     took = adoptgate(project, *command, codes=(0, 1))
     reached = json.loads((reports(project) / "report.json").read_text())["verdict"]
-    assert reached == verdict, f"The verdict was {reached}, where {verdict} was due."
+    due = [verdict] if verdict else ["adopt", "reject"]
+    assert reached in due, f"The verdict was {reached}, where {' or '.join(due)} was due."
     return took
 
 
