@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -5,6 +6,7 @@ import sys
 
 import pytest
 
+from adoptgate.swaps.models import processes
 from tests.support.model_gates import table
 from tests.support.waiting import PATIENCE, until
 
@@ -162,3 +164,19 @@ def test_no_process_outlives_a_time_out_or_an_interrupt(gate, server, tmp_path, 
         process.communicate(timeout=PATIENCE)
     assert process.returncode == 3
     until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))
+
+
+def test_no_process_outlives_an_interrupt_that_comes_as_its_command_starts(tmp_path):
+    """Below the command line, because no signal can be timed to land in that moment."""
+    pid = tmp_path / "pid"
+
+    async def interrupt():
+        script = "sleep 600 & echo $! > pid; wait"
+        task = asyncio.create_task(processes.run(script, tmp_path, os.environ, 600))
+        await asyncio.sleep(0)
+        until(lambda: pid.exists() and pid.read_text())
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(interrupt())
+    until(lambda: is_gone(int(pid.read_text())))

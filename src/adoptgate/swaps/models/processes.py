@@ -3,9 +3,11 @@
 import asyncio
 import os
 import signal
+import subprocess
 import tempfile
 import time
 from collections.abc import Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,8 +46,10 @@ async def run(
         given.write(stdin)
         given.seek(0)
         began, status = time.monotonic(), None
-        process = await asyncio.create_subprocess_shell(
+        # asyncio's own, if cancelled as it starts, would end the shell and leave its children.
+        process = subprocess.Popen(
             script,
+            shell=True,
             cwd=folder,
             env=env,
             stdin=given,
@@ -53,13 +57,14 @@ async def run(
             stderr=stderr,
             start_new_session=True,
         )
-        try:
-            with suppress(TimeoutError):
-                status = await asyncio.wait_for(process.wait(), seconds)
-            took = time.monotonic() - began
-        finally:
-            end_group(process.pid)
-            await process.wait()
+        with process, ThreadPoolExecutor(1) as waiter:
+            try:
+                ending = asyncio.wrap_future(waiter.submit(process.wait))
+                with suppress(TimeoutError):
+                    status = await asyncio.wait_for(ending, seconds)
+                took = time.monotonic() - began
+            finally:
+                end_group(process.pid)
         return Ended(status, _end_of(stdout), _end_of(stderr), took)
 
 
