@@ -34,10 +34,20 @@ def replayed(server):
         tools.checked(run, server, len(items))
     again = {
         "ours": lambda: tools.checked(ours, server, 0),
-        "theirs": lambda: tools.checked(theirs, server, 0),
+        "theirs": lambda: wholly_cached(theirs, server),
     }
     took = timing.in_turns(again, RUNS)
     return row("A replay, 960 items", took["ours"], "promptfoo, cached", took["theirs"], 3)
+
+
+def wholly_cached(run, server):
+    """promptfoo sometimes repeats a few calls that it should have cached. Such a run is void."""
+    for _ in range(RUNS):
+        server.reset()
+        took = run()
+        if not server.calls:
+            return took
+    raise AssertionError("promptfoo never answered from its cache alone.")
 
 
 def row(name, ours, peer, theirs, times):
