@@ -85,6 +85,11 @@ class Measurements:
         for measurement in measurements:
             self.add(measurement)
 
+    def copy(self) -> "Measurements":
+        copied = Measurements()
+        copied._columns = {series: column.copy() for series, column in self._columns.items()}
+        return copied
+
     def column(self, series: Series) -> dict[str, Measurement]:
         """By item, failures included."""
         return self._columns.get(series, {})

@@ -111,7 +111,7 @@ class Trying:
         return self._pending(*self._prepare(), None)
 
     def _pending(self, work: Work, standing: Standing, source: Entry | None) -> Pending:
-        table = Measurements(work.recorded)
+        table = work.recorded_table.copy()
         ledger, trial, urls = self._ledger, self._trial, self._run.urls
         for entry, earlier in reuse.of_earlier_runs(ledger, trial, urls):
             table.extend(work.resumed(earlier, entry.base))

@@ -28,6 +28,8 @@ def with_needs(jobs: Jobs) -> Iterator[Call | Computation]:
 
 def calls_due(items: Sequence[Item], jobs: Jobs, table: Measurements) -> dict[Call, int]:
     """For every call among the jobs and what they need, how many items it has still to measure."""
+    if not jobs:
+        return {}
     due = Counter(
         job
         for item in items

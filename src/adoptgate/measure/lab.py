@@ -138,6 +138,8 @@ class Lab:
         """
         if self._was_interrupted:
             return interruption()
+        if not jobs:
+            return None
         equipment = Equipment(
             endpoints=self._criteria.endpoints,
             env=self._env,

@@ -94,8 +94,9 @@ def plan(setting: Setting) -> Work:
         review.check_bias(rule, proposed, base, place)
         panel_rules.check(rule, sample, proposed, place)
 
-    order = items.seeded_order(sample.digest, sample.items)
     judges = list({judge.identity: judge for judge in (*old.judges, *new.judges)}.values())
+    is_called = any(judge.callee for judge in judges)
+    order = items.seeded_order(sample.digest, sample.items) if is_called else [*sample.items]
     retested = {judge.identity: judge for judge in old.judges if judge.callee and section.retest}
     for judge in retested.values():
         prompts.check_sample(judge.rubric, sample)
