@@ -8,6 +8,7 @@ from adoptgate.spec.criteria import Criteria, Exemption
 from adoptgate.text import code
 from adoptgate.trial.record import Trial, swapped_members, swapped_part
 
+REJECTION_STANDS = "Not adopted: an earlier rejection stands"
 _EFFECTS = {
     "retry": "rules changed after results were seen",
     "unmeasured": "the candidate was not measured",

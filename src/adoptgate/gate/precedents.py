@@ -102,8 +102,7 @@ class Precedents:
     def _rejection(self) -> Ruling | None:
         for entry in self._latest(self._attempts):
             if entry.missed and not self._lifted(entry) and (reason := self._what_stands(entry)):
-                fix = exemptions.way_forward(entry.trial)
-                headline = "Not adopted: an earlier rejection stands"
+                fix, headline = exemptions.way_forward(entry.trial), exemptions.REJECTION_STANDS
                 return Ruling(verdict="reject", reason=reason, fix=fix, headline=headline)
         return None
 

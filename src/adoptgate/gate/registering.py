@@ -32,7 +32,7 @@ def register(host: Host, proposal: Proposal, head: Snapshot) -> Outcome:
     if not any(spell.admitted and lineup.identity in spell.identities for spell in spells):
         moving.check_none_vanishes(head, Committed(host.repository, proposal.base), ledger.entries)
         if stands := moving.rejection(head, lineup, ledger.entries):
-            headline = "Not adopted: an earlier rejection stands"
+            headline = exemptions.REJECTION_STANDS
             return _outcome(proposal, "reject", headline, stands.reason, fix=stands.fix)
         if past.states:
             never = "This lineup was never adopted, so `release` will fail."
