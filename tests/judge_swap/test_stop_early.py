@@ -3,7 +3,9 @@
 import random
 import time
 
-from tests.judge_swap.recorded import rows, statuses
+import pytest
+
+from tests.judge_swap.recorded import rows, statuses, swap
 from tests.support.gates import JudgeGate
 from tests.support.models import ModelServer, crossing, usual_score
 
@@ -66,6 +68,21 @@ def test_an_adoption_takes_the_whole_sample(gate, server):
 
     assert (result.verdict, server.calls()) == ("adopt", SIZE)
     assert result.rule("crossing_rate")["estimated_from"] is None
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"),
+    [([5] * 12, "adopt"), ([5] * 13, "reject"), ([None] * 13, "incomplete")],
+)
+def test_with_nothing_to_call_the_last_rows_count_too(project, last, verdict):
+    """5% of 240 is 12."""
+    after = [7] * (SIZE - len(last)) + last
+
+    result = swap(project, [7] * SIZE, after, RULES, stop_early={})
+
+    assert result.verdict == verdict
+    assert result.report["items"]["scored"] == SIZE - last.count(None)
+    assert project.cli("verify", result.out).code == 0
 
 
 def test_unreadable_replies_are_no_evidence_against_a_candidate(gate, server):
