@@ -73,3 +73,18 @@ def test_a_swap_on_one_task_shows_nothing():
     scores = np.tile([0.2, 0.8], 50)
     chain = [Pairs(scores, scores, np.zeros(100, dtype=int))]
     assert linked_mean(scores, np.arange(100), chain, TAIL) == (pytest.approx(0.5), (0, 1))
+
+
+@pytest.mark.parametrize("mix", [(0, 1, 1, 1), (2, 1, 1, 1), (1, 2, 1, 1)])
+def test_the_interval_covers_a_new_mix_of_answers_under_escalation(mix):
+    def graded(size, mix):
+        old = random.choice(4, size, p=np.divide(mix, sum(mix)))
+        cheap = (old - 0.6 + random.normal(0, 0.45, size)).round().clip(0, 3)
+        return np.select([cheap == 0, cheap == 3], [0.45, 3], old) / 3, old / 3
+
+    random, tasks, covered = np.random.default_rng(1), np.arange(2000), 0
+    for _ in range(20):
+        chain, (new, old) = [Pairs(*graded(2000, (1, 1, 1, 1)), tasks)], graded(2000, mix)
+        low, high = linked_mean(new, tasks, chain, TAIL)[1]
+        covered += low <= old.mean() <= high
+    assert covered >= 17

@@ -5,6 +5,10 @@ disagree at random, that regression pulls every batch towards the swap's own mea
 depends on which side is the noisy one, and pairs cannot show that. The true slope lies between the
 regression's and that divided by r squared (Frisch's bounds), so the interval covers both, and the
 estimate takes their geometric mean, as linear equating does.
+
+Those bounds take the noise to be the same all along the scale. With `escalate` it is not: some
+levels are exact, and others mix good answers with bad. So the interval also covers the case in
+which only the mix of the older judges' scores has changed (label shift; Saerens et al., 2002).
 """
 
 import math
@@ -19,9 +23,11 @@ from adoptgate.stats.bootstrap import TOLERANCE, Codes, Floats, Interval, evenly
 
 STEPS = 10
 """Scores are grouped into levels by rounding them to tenths."""
+_LEVELS = STEPS + 1
 MOST_GROUPS = 30
 """For the jackknife, which leaves out one group of tasks at a time."""
 _LEAST_R_SQUARED = 0.05
+_EM_ROUNDS = 200
 # The powers of r squared by which a map's slope is divided.
 _REGRESSION, _EQUATING, _REVERSE = 0.0, 0.5, 1.0
 
@@ -41,6 +47,8 @@ def linked_mean(
 ) -> tuple[float, Interval]:
     """`chain` leads from the judges who gave `scores` to those whose mean is wanted."""
     ends = [_interval(scores, tasks, chain, tail, power) for power in (_REGRESSION, _REVERSE)]
+    moved = _under_label_shift(scores, chain) - float(_through(chain, _REVERSE)(scores).mean())
+    ends.append((ends[1][0] + moved, ends[1][1] + moved))  # it borrows the reverse one's margins
     mean = float(_through(chain, _EQUATING)(scores).mean())
     low, mean, high = np.clip([min(mean, *map(min, ends)), mean, max(mean, *map(max, ends))], 0, 1)
     return float(mean), (float(low), float(high))
@@ -53,9 +61,31 @@ def _through(chain: Sequence[Pairs], power: float) -> Map:
     return found
 
 
+def _under_label_shift(scores: Floats, chain: Sequence[Pairs]) -> float:
+    """Weights each swap's pairs to look like the batch, by EM on the levels of `wanted`."""
+    mean = float(scores.mean())
+    shares = np.bincount(_levels(scores), minlength=_LEVELS) / len(scores)
+    for pairs in chain:
+        cells = _levels(pairs.given) * _LEVELS + _levels(pairs.wanted)
+        counts, shifts = (
+            np.bincount(cells, weights, _LEVELS**2).reshape(_LEVELS, _LEVELS)
+            for weights in (None, pairs.wanted - pairs.given)
+        )
+        ratios = np.ones(_LEVELS)
+        for _ in range(_EM_ROUNDS):
+            weights = np.outer(shares / np.maximum(counts @ ratios, TOLERANCE), ratios)
+            ratios = (weights * counts).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+        mean, shares = mean + float((weights * shifts).sum()), (weights * counts).sum(axis=0)
+    return mean
+
+
+def _levels(scores: Floats) -> Codes:
+    return np.rint(scores * STEPS).astype(np.intp)
+
+
 def _by_level(given: Floats, values: Floats) -> list[Floats]:
     """The means of both, at each level of `given` that has any."""
-    levels = np.rint(given * STEPS).astype(np.intp)
+    levels = _levels(given)
     sizes = np.bincount(levels)
     return [np.bincount(levels, one)[sizes > 0] / sizes[sizes > 0] for one in (given, values)]
 
@@ -115,8 +145,8 @@ def _unseen(pairs: Pairs, change: Callable[[Pairs], float]) -> Iterator[float]:
     """
     yield 1 / len(pairs.given) ** 2
     centres, wanted = _by_level(pairs.given, pairs.wanted)
-    seen = np.rint(centres * STEPS)
-    for level in range(STEPS + 1):
+    seen = _levels(centres)
+    for level in range(_LEVELS):
         given = np.append(pairs.given, level / STEPS)
         low, high = (
             change(pairs._replace(given=given, wanted=np.append(pairs.wanted, end)))
