@@ -12,7 +12,7 @@ from adoptgate.kinds.fitting import what_may_help
 from adoptgate.pipeline.decide import decide
 from adoptgate.stats import score_maps
 from bench.fitting import JUDGES, evidence, one_run
-from tests.support.simulated_judges import Simulated
+from tests.support.simulated_judges import Simulated, fit, lineup, propose_the_offer, register
 
 
 def test_offers_are_adopted_on_fresh_samples_four_times_in_five():
@@ -29,6 +29,21 @@ def test_offers_are_adopted_on_fresh_samples_four_times_in_five():
 @pytest.mark.parametrize("name", ["too noisy", "too dear"])
 def test_nothing_is_offered_where_there_is_no_saving(name):
     assert not any(one_run(JUDGES[name], (100, 2), 1, seed) for seed in range(4))
+
+
+@pytest.mark.parametrize(
+    "rule", [{"metric": "crossing_rate", "max": 0}, {"metric": "kappa", "min": 0.97}]
+)
+def test_a_small_sample_with_no_crossing_promises_nothing(project, rule):
+    register(project, {"new": Simulated(shift=-0.7, noise=1.1)}, size=100, rules=[rule])
+    assert fit(project, "new.yaml").code == 1
+
+
+def test_the_judges_that_are_left_make_up_for_one_that_is_dropped(project):
+    others = {"even": Simulated(noise=0.5, cost=1), "kind": Simulated(shift=1.5, noise=0.5, cost=1)}
+    register(project, others, panel=("dear", *others))
+    project.write("two.yaml", lineup("dear", "even"))
+    assert propose_the_offer(project, fit(project, "two.yaml")).verdict == "adopt"
 
 
 @pytest.mark.parametrize(

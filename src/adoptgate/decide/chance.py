@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adoptgate.config.criteria import Rule
-from adoptgate.decide.frame import Frame, Rate
+from adoptgate.decide.frame import PASSED, Estimator, Frame, Kappa, Mean, Rate
 from adoptgate.decide.metrics import METRICS
 from adoptgate.stats.bootstrap import (
     TOLERANCE,
@@ -101,11 +101,8 @@ class _Draws:
         # A rank can only fall from a perfect value, so its errors do not cancel.
         here = -errors[self.here] if estimator.has_interval else errors[self.here]
         error = here + errors[self.there] * self.ratio
-        if isinstance(estimator, Rate) and math.isfinite(rule.high):
-            # A sample with few events, or none, shows less variance than the rate may have.
-            rate = (value + rule.high) / 2
-            least = rate * (1 - rate) / len(scored) * (1 + self.ratio**2)
-            error = error + self.noise * math.sqrt(max(0.0, least - float(error.var())))
+        least = _least_variance(rule, estimator, scored, value) * (1 + self.ratio**2)
+        error = error + self.noise * math.sqrt(max(0.0, least - float(error.var())))
         if errors.any():
             error = error * min(_MOST_LUCK, math.sqrt(1 + _LUCK_ITEMS / len(frame)))
         fresh, (down, up) = value + error * self.widening, self._reach(rule, frame, value)
@@ -124,6 +121,24 @@ class _Draws:
             (value - low) * self.ratio + value - min(worst),
             (high - value) * self.ratio + max(worst) - value,
         )
+
+
+def _least_variance(rule: Rule, estimator: Estimator, frame: Frame, value: float) -> float:
+    """A sample in which few items cross the line, or none, shows less variance than there may be.
+
+    So items are taken to cross half-way between as often as here and as often as the rule allows.
+    """
+    if isinstance(estimator, Rate) and math.isfinite(rule.high):
+        rate = max((value + rule.high) / 2, 1 / len(frame))
+        return rate * (1 - rate) / len(frame)
+    if not (isinstance(estimator, Mean | Kappa) and estimator.inputs == PASSED):
+        return 0
+    before, after = frame[PASSED[0]], frame[PASSED[1]].copy()
+    crossed, first = float(np.sum(before != after)), int(np.argmax(before == after))
+    after[first] = 1 - after[first]  # to see how far one more crossing moves the value
+    move = abs(estimator.value(replace(frame, columns={**frame.columns, PASSED[1]: after})) - value)
+    margin = min(value - rule.low, rule.high - value)
+    return move**2 * max(1, crossed + margin / move / 2) if move > 0 else 0
 
 
 def _slices(rule: Rule, frame: Frame) -> Iterator[tuple[str, Frame]]:

@@ -103,7 +103,7 @@ def fit(evidence: Evidence, size: int) -> list[Fit] | None:
 def what_may_help(evidence: Evidence, verdict: Verdict) -> Literal["rescale", "escalate"] | None:
     """For a rejected judge swap: the least with which these scores would have met the rules."""
     missed = [result.rule for result in verdict.rules if result.binding and result.status == "fail"]
-    if evidence.trial.kind != "judge_swap" or not (missed and all(map(can_forecast, missed))):
+    if evidence.trial.kind != "judge_swap" or not any(map(can_forecast, missed)):
         return None
     seen = evidence.first(min(verdict.stopped_after or len(evidence.items), _ITEMS_FOR_A_HINT))
     found = [search.first_to_pass() if search.is_possible else None for search in _searches(seen)]
@@ -184,9 +184,11 @@ class _Search:
         self._evidence, self._name, self._old = evidence, name, old
         self._grades, self._line = grades_in(evidence), line_in(section.pass_line, name)
         staying = {judge.identity for judge in old}
+        if staying > {judge.identity for judge in new}:
+            staying = set()  # those that are left must make up for those that were dropped
         self._panel = [judge if judge.identity in staying else _plain(judge) for judge in new]
         whole = paired_frame(evidence, old, self._panel, self._line)
-        self._new = [*self._new_judges(new, whole)]
+        self._new = [*self._new_judges(new, staying, whole)]
         self._rules = [
             rule
             for rule in section.rules
@@ -254,16 +256,16 @@ class _Search:
                 return option
         return None
 
-    def _new_judges(self, new: list[Judge], whole: Frame) -> Iterator[_NewJudge]:
+    def _new_judges(self, new: list[Judge], staying: set[str], whole: Frame) -> Iterator[_NewJudge]:
         """Each takes the place of an outgoing judge: its namesake, or else the next in order."""
-        before, after = ({judge.identity for judge in side} for side in (self._old, new))
-        come = [judge for judge in new if judge.identity not in before]
+        after = {judge.identity for judge in new}
+        come = [judge for judge in new if judge.identity not in staying]
         gone = [judge for judge in self._old if judge.identity not in after]
         namesakes = {judge.name: judge for judge in gone if judge.name in {j.name for j in come}}
         others = iter(judge for judge in gone if judge.name not in namesakes)
-        kept = sum(self._grades.scores(judge) for judge in new if judge.identity in before)
+        kept = sum(self._grades.scores(judge) for judge in new if judge.identity in staying)
         for judge in come:
-            if len(come) == len(gone):
+            if len(new) == len(self._old):
                 to: Judge | None = namesakes.get(judge.name) or next(others)
                 assert to
                 target = self._grades.scores(to)
