@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 from adoptgate.errors import EXIT_CODES
+from adoptgate.pipeline.session import Session
 from adoptgate.runner import batcher
 from tests.support.apis import Said, error, graded
 from tests.support.batching import BatchServer
@@ -90,6 +91,37 @@ def test_a_waiting_batch_counts_against_the_30_day_cap(gate, api, tmp_path):
         <= 1
     )
     assert len(api.batches) == 2
+
+
+def test_two_runners_that_start_together_reserve_no_more_than_the_cap(
+    gate, api, tmp_path, monkeypatch
+):
+    gate.set_up(api, budget_usd_30_days=1.3, **lab(api, wait_minutes=0))
+    clones, api.is_held, real_open = fresh_clones(gate, tmp_path), True, Session.open
+    first, second = next(clones), next(clones)
+    second.propose("other")
+
+    def open_and_be_overtaken(*arguments):
+        opened = real_open(*arguments)
+        with second.spawn("run", "--base", "main", "--push") as process:
+            process.communicate()
+        return opened
+
+    monkeypatch.setattr(Session, "open", open_and_be_overtaken)
+    assert first.run("--push").verdict == "incomplete"
+    index = ledger_index(gate.origin)
+    assert 0 < sum(entry.get("usd", 0) + entry.get("may_spend", 0) for entry in index) <= 1.3
+
+
+@pytest.mark.parametrize("status", [404, 500, 501])
+def test_turning_economy_off_gets_past_a_server_with_no_batch_api(gate, api, status):
+    gate.set_up(api, size=30, **lab(api, wait_minutes=0, retries=0))
+    api.before = lambda received: error(status)
+    gate.propose()
+    assert [gate.run().verdict for _ in range(2)] == ["incomplete"] * 2
+    gate.amend(**lab(api, economy=False))
+    gate.propose()
+    assert gate.run().verdict == "adopt"
 
 
 def test_two_waiting_trials_share_the_incumbents_batch(gate, api):

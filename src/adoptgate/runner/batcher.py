@@ -165,9 +165,11 @@ class Batcher:
 
     async def _create(self, batch: Batch, bodies: dict[str, bytes]) -> None:
         self._note(batch)
-        may_exist = False
+        may_exist, cap = False, self.account.cap
         try:
             await self.save()
+            if self.account.cap != cap and not self.account.room_for_batches:
+                return  # another runner reserved the money first, so these are queued again
             for attempt in range(self.endpoint.retries + 1):
                 self.cancellation.check()
                 may_exist = True
@@ -222,11 +224,14 @@ class Batcher:
         return None
 
     def _failed_to_read(self, batch: Batch, fault: Fault) -> None:
-        is_missing = fault.cause == "HTTP 404"
-        if is_missing and (batch.spend or datetime.now(UTC) - batch.at > 2 * TIME_TO_END):
-            self.log(f"The provider no longer has the batch {batch.id or batch.name}.")
+        is_owed = batch.name in self.account.batches and not batch.spend
+        is_recent = datetime.now(UTC) - batch.at <= 2 * TIME_TO_END
+        is_lost = fault.cause == "HTTP 404" and not (is_owed and is_recent)
+        # A server with no batch API may give any error, and so can never say that it has none.
+        if is_lost or not (batch.id or self.endpoint.uses_batches):
+            self.log(f"The batch {batch.id or batch.name} is given up ({fault.cause}).")
             self._settle(batch, Spend(unconfirmed_usd=batch.worst_usd))
-        elif fault.kind in BACKOFF:
+        elif fault.kind in BACKOFF and (batch.id or time.monotonic() < self.deadline):
             self.log(f"A batch of {self.llm.use} could not be read this time ({fault.cause}).")
         else:
             raise self._problem("has a batch that cannot be read", fault)
