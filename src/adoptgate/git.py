@@ -26,6 +26,8 @@ NETWORK_SECONDS = 600
 _FIXED_SETTINGS = {
     "advice.graftFileDeprecated": "false",
     "core.attributesFile": os.devnull,
+    "core.ignoreStat": "false",
+    "core.safecrlf": "false",
     "core.useReplaceRefs": "false",
     "diff.algorithm": "histogram",
     "merge.default": "text",
@@ -89,6 +91,7 @@ class Repository:
         self._env = {**env, **_FIXED_ENVIRONMENT}
         self._reader: subprocess.Popen[bytes] | None = None
         self._tree = lru_cache(_TREES_KEPT)(self._read_tree)
+        self._links: dict[str, list[str]] = {}
         self.root = folder
         try:
             found = self.text(
@@ -212,24 +215,31 @@ class Repository:
         return next(iter(self.changes(commit, paths, most=1)), None)
 
     def with_link_targets(self, commit: str, paths: Sequence[str]) -> list[str]:
-        """The paths, with every symbolic link on the way to them and wherever those links lead."""
+        """The paths, any symbolic link on the way to them or inside them, and where it leads."""
         found, pending = {*paths}, {*paths}
         for _ in range(_MOST_LINKS):
-            steps = {str(step) for path in pending for step in (Path(path), *Path(path).parents)}
+            inside = [link for path in pending for link in self._links_in(commit, path)]
             reached = set()
-            for link in steps:
-                if (entry := self.entry(commit, link)) and entry.mode == LINK_MODE:
-                    behind = [path for path in pending if is_under(path, [link])]
-                    target = posixpath.join(
-                        posixpath.dirname(link), os.fsdecode(self.read(entry.id) or b"")
-                    )
-                    reached |= {posixpath.normpath(target + path[len(link) :]) for path in behind}
-                    found.add(link)
+            for path in (*pending, *inside):
+                for link in map(str, (Path(path), *Path(path).parents)):
+                    if (entry := self.entry(commit, link)) and entry.mode == LINK_MODE:
+                        written = os.fsdecode(self.read(entry.id) or b"")
+                        target = posixpath.join(posixpath.dirname(link), written)
+                        reached.add(posixpath.normpath(target + path[len(link) :]))
+                        found.add(link)
             pending = {path for path in reached - found if path.split("/")[0] not in ("", "..")}
-            if not pending:
-                break
             found |= pending
-        return sorted(found)
+        return sorted({*paths, *(path for path in found if not is_under(path, paths))})
+
+    def _links_in(self, commit: str, folder: str) -> list[str]:
+        """At any depth. Each tree is searched once, however many commits hold it."""
+        if not ((tree := self.entry(commit, folder)) and tree.mode == _FOLDER_MODE):
+            return []
+        if tree.id not in self._links:
+            entries = self._tree(tree.id)
+            self._links[tree.id] = [name for name, one in entries.items() if one.mode == LINK_MODE]
+            self._links[tree.id] += [x for name in entries for x in self._links_in(tree.id, name)]
+        return [f"{folder}/{link}" for link in self._links[tree.id]]
 
     def entry(self, commit: str, path: str) -> TreeEntry | None:
         """It follows no link, and needs no file's content, which a filtered fetch leaves out."""
@@ -287,7 +297,14 @@ class Repository:
         watched = self.with_link_targets("HEAD", paths)
         status = ("--no-optional-locks", "-c", "core.fileMode=false", "status", "--porcelain", "-z")
         listed = self.run(*status, "--no-renames", "--untracked-files=no", "--", *watched)
-        return [line[3:] for line in os.fsdecode(listed).split("\0") if line]
+        changed = [line[3:] for line in os.fsdecode(listed).split("\0") if line]
+        # `status` skips files that are marked `assume-unchanged` or `skip-worktree`.
+        for line in os.fsdecode(self.run("ls-files", "-v", "-z", "--", *watched)).split("\0"):
+            path, file = line[2:], self.root / line[2:]
+            if line[:1] in ("h", "s", "S") and file.is_file() and not file.is_symlink():
+                is_same = self.text("hash-object", "--", path) == self.object_id(f"HEAD:{path}")
+                changed += [] if is_same else [path]
+        return changed
 
     def commit_work_tree(self) -> str:
         """A commit on top of HEAD with every file that git does not ignore. No ref leads to it."""
@@ -491,7 +508,8 @@ class Committed:
     def versions(self, paths: Sequence[str], without: Sequence[str]) -> set[tuple[str, str]]:
         """The path and version of files and folders that cover `paths`, less those in `without`."""
         found: set[tuple[str, str]] = set()
-        for path in paths:
+        pending = self.repository.with_link_targets(self.tree, paths)
+        for path in pending:
             if is_under(path, without):
                 continue
             if not any(is_under(inner, [path]) for inner in without):
@@ -500,7 +518,7 @@ class Committed:
             for file, (mode, blob) in self.repository.entries(self.tree, path).items():
                 name = file if path == "." else f"{path}/{file}"
                 if mode == _FOLDER_MODE:
-                    found |= self.versions([name], without)
+                    pending.append(name)
                 elif name not in without:
                     found.add((name, f"{mode} {blob}"))
         return found

@@ -128,6 +128,12 @@ def test_a_missing_file_fails(finished, folder):
     assert finished.cli("verify", folder).code == 1
 
 
+@pytest.mark.parametrize("name", ["report.json", "measurements.jsonl"])
+def test_a_file_that_is_nested_too_deeply_fails(finished, folder, name):
+    (folder / name).write_text("[" * 100_000)
+    assert finished.cli("verify", folder).code == 1
+
+
 def test_an_edit_to_the_ledger_fails(finished, tmp_path):
     forger = Project(tmp_path / "forger", clone_of=finished.root)
     forger.git("checkout", "-q", "adoptgate-ledger")

@@ -51,3 +51,11 @@ def test_other_files_and_files_that_were_only_touched_do_not_matter(swap):
         os.utime(swap.root / path, (0, 0))
     (swap.root / SAMPLE).chmod(0o755)
     assert swap.run().verdict == "adopt"
+
+
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_a_file_that_git_is_told_to_overlook_is_checked(swap, mark):
+    swap.git("update-index", mark, LINEUP)
+    assert swap.cli("plan", "--base", "main").code == 0
+    swap.set_judge("other")
+    assert swap.run().verdict == "invalid"

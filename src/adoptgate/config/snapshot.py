@@ -274,7 +274,10 @@ class Snapshot:
     @property
     def watched_paths(self) -> list[str]:
         """Every file and folder in which a change may be a swap or an amendment."""
-        return [*self.paths, *self.application]
+        files, application = self.files, self.application
+        if isinstance(files, Committed):
+            application = files.repository.with_link_targets(files.tree, application)
+        return [*self.paths, *application]
 
     def code_digest(self, files: Files) -> str:
         """Of the team's code: what `paths` holds, or else the whole tree, without the gate."""

@@ -52,6 +52,7 @@ _OF_A_REPORT = (
     *("items", "spend", "exceptions", "agreement", "judges", "licensed"),
 )
 _OF_A_RULE = ("metric", "rule", "status", "value", "interval", "bounds", "slices")
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, Problem)
 
 
 @dataclass
@@ -117,7 +118,7 @@ def verify(read: Read, repository: Repository | None) -> Verification:
             )
         _check_base(read, evidence, repository, result)
         _check_ledger(read, evidence, verdict, repository, result)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, Problem) as error:
+    except _UNREADABLE as error:
         result.differences.append(f"The evidence cannot be read: {error}")
     return result
 
