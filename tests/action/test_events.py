@@ -61,6 +61,12 @@ def test_a_push_that_cannot_be_tried_says_how_to_get_to_green(gate, forge, serve
     result = forge.on("push").act()
     assert (result.reason, server.calls()) == (("reject", "never_adopted"), 0)
     assert "criteria.yaml" in result.report["warnings"][-1]
+    assert "adoptgate run" not in result.report["fix"]  # that would be invalid too
+
+    gate.propose("old", "v1")
+    assert forge.pull_request().act().verdict == "waived"
+    gate.merge()
+    assert forge.on("push").act().code == 0
 
 
 def test_a_lineup_pushed_past_the_gate_fails_until_it_is_put_back(gate, forge, server):

@@ -1,6 +1,7 @@
 """A provider's outage is missing. The code's own fault is a failure."""
 
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -12,6 +13,7 @@ from adoptgate.providers.proxied import Route
 from tests.meter.gates import ASKS, NO_REGRESSION, PYTHON
 from tests.meter.provider import right
 from tests.support.apis import APIS, Response, Said, error
+from tests.support.project import CRITERIA
 from tests.support.waiting import Hold, until
 
 both_kinds = pytest.mark.parametrize("kind", ["command", "suite"])
@@ -261,6 +263,14 @@ def test_a_change_of_dependencies_is_a_new_trial(gate, kind):
 
 
 @pytest.mark.parametrize(("is_fixed", "verdict"), [(True, "adopt"), (False, "incomplete")])
+def test_a_fix_for_a_command_that_main_broke_is_measured(gate, is_fixed, verdict):
+    gate.set_up().write_code("raise KeyError")
+    gate.commit("Pushed straight to main")
+    gate.propose(f"# fixed\n{ASKS}" if is_fixed else "raise ValueError")
+    assert [gate.run().verdict for _ in range(2)] == [verdict] * 2
+
+
+@pytest.mark.parametrize(("is_fixed", "verdict"), [(True, "adopt"), (False, "incomplete")])
 def test_a_fix_for_a_broken_main_is_measured(gate, is_fixed, verdict):
     only_one_passes = "if question.endswith('0'):\n    return 'answer 0'\nask(question)"
     gate.set_up(kind="suite").write_code(only_one_passes)
@@ -294,4 +304,112 @@ def test_a_revert_says_that_the_tests_are_newer(gate):
 def test_plan_gives_the_bill_that_the_meter_last_saw(gate, provider, kind):
     gate.set_up(kind=kind).propose().run()
     planned = gate.propose(NEW).cli("plan", "--base", "main").output
-    assert "one side's round took 3 calls and $" in " ".join(planned.split())
+    assert "one side's round takes 3 calls and $" in " ".join(planned.split())
+
+
+def test_a_pilots_bill_is_scaled_to_the_whole_sample(gate):
+    planned = gate.set_up(size=6).cli("plan", "--base", "main", "--pilot", 2).output
+    assert "round takes 6 calls and $0.00084" in " ".join(planned.split())
+
+
+def test_a_retired_incumbents_command_can_be_waived(gate, provider):
+    provider.behave = lambda asked: error(404) if asked.model == "old" else right(asked)
+    result = gate.set_up().propose(NEW).run()
+    trial = re.search(r"allow: unmeasured, trial: (\w+)", result.report["fix"])[1]
+    gate.git("checkout", "-q", "main")
+    with gate.editing(CRITERIA) as criteria:
+        criteria["exceptions"] = [{"allow": "unmeasured", "trial": trial, "reason": "Retired."}]
+    gate.commit()
+    assert gate.propose(NEW).run().verdict == "waived"
+
+
+@both_kinds
+def test_try_takes_cases_that_the_incumbent_fails_too(gate, kind):
+    gate.set_up("raise KeyError", kind=kind, size=1).write_code("raise ValueError")
+    case = "c0" if kind == "command" else "t::c0"
+    still = gate.cli("try", "--only", case, out=True)
+    assert (still.code, case in still.report["headline"]) == (2, True)
+    gate.write_code(ASKS)
+    assert gate.cli("try", "--failed").code == 0
+
+
+def test_try_never_says_that_a_failing_case_passes(gate):
+    gate.set_up(f"assert '1' not in question\n{ASKS}")
+    gate.write_code(f"assert '1' not in question\n{NEW}")
+    result = gate.cli("try", "--only", "c0", "--only", "c1", out=True)
+    assert (result.verdict, "`c1`" in result.report["headline"]) == ("adopt", True)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_reply_that_the_code_gave_up_on_adds_no_tool_call(gate, provider, stream):
+    def behave(asked):
+        if asked.model == "new" and not waited:
+            waited.append(True)
+            until(lambda: gate.notes)
+        return Said("answer 0", tool_calls=[("refund", {})])
+
+    waited, provider.behave = [], behave
+    gate.set_up(size=1, checks=[{"name": "once", "max_tool_calls": 1}]).propose(f"""
+        import socket
+        socket.setdefaulttimeout(0.3)
+        try:
+            return ask(question, model="new", stream={stream})
+        except TimeoutError:
+            socket.setdefaulttimeout(None)
+        answer = ask(question, model="new", stream={stream})
+        note("retried")
+        return answer
+    """)
+    assert (gate.run().verdict, len(provider.asked)) == ("adopt", 3)
+
+
+NEVER_REFUNDS = {"checks": [{"name": "safe", "never_calls": "refund"}]}
+
+
+@pytest.mark.parametrize(
+    ("section", "reason"),
+    [
+        (NEVER_REFUNDS, ("invalid", "no_model_called")),
+        ({"rules": [{"metric": "calls_per_case", "max": 1}]}, ("incomplete", "rule_undecided")),
+    ],
+)
+def test_calls_that_go_round_the_meter_meet_no_limit(gate, provider, section, reason):
+    body = "{'model': 'new', 'messages': [{'role': 'user', 'content': question}]}"
+    gate.set_up(**section).propose(f"return send('{provider.url}/chat/completions', {body}).read()")
+    result = gate.run()
+    assert (result.reason, gate.cli("verify", result.out).code) == (reason, 0)
+
+
+def test_a_limit_on_tool_calls_needs_a_way_to_see_them(gate):
+    gate.set_up(**NEVER_REFUNDS, meter=False, program={"reply": "json"})
+    with gate.editing(CRITERIA) as criteria:
+        del criteria["model_swap"]["command"]["reply"]
+    assert gate.cli("freeze").code == 2
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "read"),
+    [
+        ("prompt.txt", "../shared/prompt.txt", "prompt.txt"),
+        ("texts", "../shared", "texts/prompt.txt"),
+    ],
+)
+def test_a_change_behind_a_link_in_the_application_is_a_swap(gate, link, target, read):
+    gate.write("shared/prompt.txt", "{}")
+    (gate.root / "app").mkdir(exist_ok=True)
+    (gate.root / "app" / link).symlink_to(target)
+    gate.set_up(f"return open('app/{read}').read().format(ask(question))")
+    assert gate.cli("release").code == 0
+    gate.branch()
+    gate.write("shared/prompt.txt", "Broken.")
+    gate.commit()
+    assert gate.run().verdict == "reject"
+    gate.merge()
+    assert gate.cli("release").code == 1
+
+
+def test_try_works_whatever_git_is_told_about_line_endings(gate):
+    gate.set_up().write_code("return ask(question).upper()")
+    for name in ("core.autocrlf", "core.safecrlf", "core.ignoreStat"):
+        gate.git("config", name, "true")
+    assert gate.cli("try", out=True).verdict == "reject"

@@ -160,3 +160,8 @@ def test_judges_score_their_own_vendor_only_by_exception(gate, server):
     assert result.verdict == "adopt"
     assert "own_vendor" in [entry["allow"] for entry in result.report["exceptions"]]
     assert gate.cli("verify", result.out).code == 0
+
+
+def test_a_prompt_cannot_show_the_model_the_right_answer(gate, server):
+    result = gate.set_up(server).propose(prompt="{{ input }} Say {{ reference }}.").run()
+    assert (result.verdict, server.calls()) == ("invalid", 0)

@@ -114,7 +114,13 @@ def _release(
     tried = run_gate(host, Proposal(gate, base, commit, sync=True, notes=[note]))
     if tried.report.verdict == "invalid":  # its advice is for a pull request, and this has merged
         why = f"It could not be tried against {code(base[:7])}. {tried.report.reason}"
-        return RunResult(report.model_copy(update={"warnings": [*report.warnings, why]}))
+        fix = (
+            f"Open a pull request that restores the lineup and application of {code(base[:7])}, "
+            "which needs no trial. Then propose the change again."
+        )
+        return RunResult(
+            report.model_copy(update={"warnings": [*report.warnings, why], "fix": fix})
+        )
     if tried.report.fails or not (report := release(host, gate, commit, sync=True)).fails:
         return tried
     return RunResult(report)

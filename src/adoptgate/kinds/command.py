@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from adoptgate.text import code
 from adoptgate.trial.measurements import Measurements, Series
 
 FIRST_CASES = 3
-"""The incumbent must answer one of so many cases, and the control is run on as many."""
+"""The control is run on so many cases."""
 MOST_FAILURES_IN_A_ROW = 10
 _WITHHELD = ("reference", "output")
 
@@ -40,7 +41,7 @@ class Application:
         self._first_runs: dict[tuple[Series, str], Ran] = {}
         self._logged: set[tuple[str, str]] = set()
         self._failures_in_a_row: Counter[str] = Counter()
-        self._is_checked = False
+        self.needs_checking = True
 
     def prepare(
         self, runner: Runner, sides: Sequence[Arm], cases: Sequence[Item], table: Measurements
@@ -52,10 +53,10 @@ class Application:
             for series in map(side.answers, range(side.repeats)):
                 if series not in self._copies:
                     self._copies[series] = self.sandbox.copy(runner, side)
-        if not self._is_checked:
-            self._check_incumbent_answers(runner, sides[0], cases, table)
+        if self.needs_checking:
+            self._check_answers(runner, sides[: 1 + self._inputs.may_be_broken], cases, table)
             self._check_obeys_the_model(runner, sides[1], cases[:FIRST_CASES])
-            self._is_checked = True
+            self.needs_checking = False
 
     def answering(self, side: Arm, repeat: int) -> Computation:
         series = side.answers(repeat)
@@ -75,23 +76,24 @@ class Application:
 
         return Computation(series=series, compute=compute)
 
-    def _check_incumbent_answers(
-        self, runner: Runner, side: Arm, cases: Sequence[Item], table: Measurements
+    def _check_answers(
+        self, runner: Runner, sides: Sequence[Arm], cases: Sequence[Item], table: Measurements
     ) -> None:
-        """So that a runner without the application's dependencies rejects no candidate."""
-        series = side.answers(0)
-        if any(not (held.failure or held.error) for held in table.column(series).values()):
+        """One of these sides must answer, so that a runner without dependencies rejects nothing."""
+        known = (held for side in sides for held in table.column(side.answers(0)).values())
+        if any(not (held.failure or held.error) for held in known):
             return
-        for case in cases[:MOST_FAILURES_IN_A_ROW]:
+        for side, case in product(sides, cases[:MOST_FAILURES_IN_A_ROW]):
+            series = side.answers(0)
             ran = self.sandbox.perform(
                 runner, partial(self._run, self._copies[series], side, 0, case)
             )
             self._first_runs[series, case.id] = ran
             if not (failure := self._parse(ran)[2] or ran.outage):
                 return
-        self.sandbox.log("For the incumbent, the command", ran)
+        self.sandbox.log(f"For the {side.name}, the command", ran)
         raise Incomplete(
-            f"The command fails for the incumbent on each of its first cases "
+            f"The command fails for the {side.name} on each of its first cases "
             f"({ran.outage or ran.cause(ran.output, str(failure))}).",
             "The log has the end of its output. Check that it runs on the base commit, with its "
             f"dependencies and its `setup`. {IF_BASE_IS_BROKEN}",

@@ -32,6 +32,7 @@ from adoptgate.kinds.model_series import (
     needed_comparisons,
     needs_grades,
     needs_judges,
+    needs_seen_calls,
     null_arm,
     pairings,
     rests_on_judges,
@@ -279,7 +280,8 @@ class PairedResults:
                 )
             columns |= {f"{key}_before": before, f"{key}_after": after}
         if self.before.models and not self.after.models:  # it may be going round the meter
-            columns["cost_after"] = np.full_like(columns["cost_after"], np.nan)
+            for key in ("cost_after", "calls_after"):
+                columns[key] = np.full_like(columns[key], np.nan)
         if not (self.section.suite or all(side.trial for side in self.sides)):
             columns["seconds_before"] = np.full_like(columns["seconds_before"], np.nan)
         return columns
@@ -339,9 +341,12 @@ def run_controls(frames: Frames, results: Sequence[RuleResult]) -> Control:
 def _other_model(paired: PairedResults, *, would_adopt: bool) -> Reason | None:
     """Why the meter shows that the candidate was not the model that its lineup names."""
     section, old, new = paired.section, paired.sides[0].model.llm, paired.sides[1].model.llm
+    called, has_crashed = paired.after.models, any(held.error for held in paired.after.measurements)
+    is_vacuous = not called and any(needs_seen_calls(check, section) for check in section.checks)
+    if would_adopt and is_vacuous and paired.before.models:
+        return because("no_model_called", named=new.use if new else paired.before.models[0])
     if not (new and section.program and section.meter):
         return None
-    called, has_crashed = paired.after.models, any(held.error for held in paired.after.measurements)
     if has_crashed and not would_adopt:  # it may not have got as far as that model
         return None
     for endpoint, _, model in (use.partition("/") for use in called):

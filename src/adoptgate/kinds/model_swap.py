@@ -142,6 +142,11 @@ class CaseWorkload(Workload):
     def can_stop_early(self) -> bool:
         return self.costs_anything
 
+    def keep_only(self, ids: Collection[str]) -> None:
+        super().keep_only(ids)
+        if self.application:  # these may be the very cases that the incumbent fails
+            self.application.needs_checking = False
+
     def resumed(self, earlier: Iterable[Measurement]) -> Iterable[Measurement]:
         earlier = (held for held in earlier if held.instrument not in self.builder.outdated)
         return without_lucky_passes(earlier, self.sides[1]) if self.application else earlier
@@ -222,7 +227,7 @@ class CaseWorkload(Workload):
         try:
             self.application.prepare(runner, self.sides, self.order, table)
         except Problem as problem:
-            return problem
+            return suite.Retired(problem.reason, problem.fix) if is_retired(problem) else problem
         attach = self.application.sandbox.attach
         return runner.measure(cases, jobs, table, start_limit=start_limit, on_start=attach)
 

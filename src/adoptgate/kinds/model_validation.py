@@ -8,7 +8,7 @@ import regex
 from adoptgate.config.checks import Check, Suite
 from adoptgate.config.criteria import ABSOLUTE, ModelSwap, Rule
 from adoptgate.config.datasets import Sample
-from adoptgate.config.lineup import in_single_braces
+from adoptgate.config.lineup import in_single_braces, placeholders
 from adoptgate.config.snapshot import Snapshot, not_found
 from adoptgate.errors import Invalid, Place
 from adoptgate.git import WorkTree, is_under
@@ -21,6 +21,7 @@ from adoptgate.kinds.model_series import (
     needed_comparisons,
     needs_grades,
     needs_judges,
+    needs_seen_calls,
     rests_on_judges,
     rule_basis,
 )
@@ -136,6 +137,12 @@ def _validate_checks(gate: Snapshot) -> None:
         place = gate.criteria_document.place("model_swap", "checks", index)
         _check_values(one, sample, place)
         _check_function(one, gate, place)
+        if needs_seen_calls(one, section) and not section.meter:
+            raise Invalid(
+                f"Without the meter no tool call is seen, so {code(one.name)} would always pass.",
+                "Give `command` `reply: json`, and have it print `tool_calls`.",
+                place,
+            )
     for item in sample.items if section.checks and section.pass_line is None else ():
         if not any(assertions.applies(one, item) for one in section.checks):
             raise Invalid(
@@ -324,6 +331,12 @@ def _check_source(gate: Snapshot, side: Snapshot, model: Model) -> None:
         raise Invalid(
             "`prompt` is for a model that adoptgate calls itself, so it would not be used.",
             "Remove it. An application's own prompts belong under `paths`.",
+            side.lineup_document.place("model", "prompt"),
+        )
+    if "reference" in placeholders(model.prompt or ""):
+        raise Invalid(
+            "`prompt` would show the model each case's `reference`, which is the right answer.",
+            "Remove it. If that column is something else, give it another name.",
             side.lineup_document.place("model", "prompt"),
         )
     unknown = {}

@@ -60,6 +60,7 @@ class SuiteWorkload(Workload):
     """By their identity: today's, and any earlier one that still binds."""
     sides: tuple[Arm, Arm]
     has_stored_incumbent: bool = False
+    needs_checking: bool = True
 
     @property
     def costs_anything(self) -> bool:
@@ -78,6 +79,7 @@ class SuiteWorkload(Workload):
         if all(re.fullmatch(r"[\w.\[\]-]+", name) for name in names):
             given = self.inputs.env.get("PYTEST_ADDOPTS", "")
             selection["PYTEST_ADDOPTS"] = f"{given} -k '{' or '.join(names)}'"
+        self.needs_checking = False  # these may be the very tests that the incumbent fails
         for suite in self.suites.values():
             suite.sandbox.variables |= selection
 
@@ -160,11 +162,12 @@ class SuiteWorkload(Workload):
                 continue
             # One side must show that the suite can tell good from bad: the one that should work.
             is_first = not table.column(column) and column == working.scored_by(instrument, 0)
-            if (is_first or not tests) and control is None:
+            if self.needs_checking and (is_first or not tests) and control is None:
                 control = suite.control(runner, self.sides[1])
             known = [*table.column(self.sides[0].scored_by(instrument, 0)).values()]
             ran, results = suite.run(runner, side, column.repeat)
-            if is_first and suite.depends_on_the_model(side, ran, results, control or {}):
+            is_checked = is_first and control is not None
+            if is_checked and suite.depends_on_the_model(side, ran, results, control or {}):
                 table.extend(
                     controls.measurement(test, label=found.concept, score=1.0)
                     for test, found in (control or {}).items()

@@ -156,7 +156,8 @@ def forecast(subject: str, prepared: PreparedRun, pilot: Evidence | None) -> For
         )
         frame, ahead, basis = _model_prospects(frame, evidence.items, section, noise)
         measured = noise.evidence if noise else _last_trial(prepared.session.ledger, evidence.trial)
-        each_side = _bill_of_own_code(measured) if measured and section.program else Bill()
+        if measured and section.program:
+            each_side = _bill_of_own_code(measured, len(evidence.items))
     cautions = [*too_fine(section.rules, frame)] if frame else []
     if ahead.chance is not None and ahead.chance < UNLIKELY:
         cautions.append("Even a candidate as good as the incumbent would probably be rejected.")
@@ -236,14 +237,15 @@ def _last_trial(ledger: Ledger, trial: Trial) -> Evidence | None:
     return formats.read_evidence(partial(ledger.find, last)) if last else None
 
 
-def _bill_of_own_code(measured: Evidence) -> Bill:
-    """For one side and one round, from what the meter saw."""
-    bills = [
-        Bill(calls=round(sum(calls)), likely_usd=known_total(column.field("cost_usd")))
+def _bill_of_own_code(measured: Evidence, cases: int) -> Bill:
+    """For one side and one round, from what the meter saw, perhaps on fewer cases."""
+    scale = cases / len(measured.items) if cases and measured.items else 1
+    seen = [
+        (sum(filter(None, column.field("calls"))), known_total(column.field("cost_usd")))
         for column in measured.measurements.columns.values()
-        if (calls := [*filter(None, column.field("calls"))])
     ]
-    return max(bills, key=lambda bill: bill.calls, default=Bill())
+    calls, usd = max(seen, key=lambda one: one[0], default=(0, None))
+    return Bill(calls=round(calls * scale), likely_usd=usd and usd * scale) if calls else Bill()
 
 
 def _own_runs(section: SwapSection, size: int, measured: Bill) -> str:
@@ -254,7 +256,7 @@ def _own_runs(section: SwapSection, size: int, measured: Bill) -> str:
     cost = "The meter counts its calls against the budget."
     if measured.calls:
         took = f"{count(measured.calls, 'call')} and {dollars(measured.likely_usd)}"
-        cost = f"When last measured, one side's round took {took}."
+        cost = f"By the last measurement, one side's round takes {took}."
     if not section.meter:
         cost = "The budget cannot see or cap what it spends."
     return (

@@ -19,7 +19,7 @@ from adoptgate.pipeline.swap import Swap, try_swap
 from adoptgate.pipeline.tuning import is_on_labels, try_on_tuning_part
 from adoptgate.report.model import GateReport
 from adoptgate.report.trials import combined
-from adoptgate.text import codes
+from adoptgate.text import code, codes, count
 from adoptgate.trial.lineups import resolve
 from adoptgate.trial.record import MEASUREMENTS, Evidence, swapped_parts
 
@@ -128,13 +128,22 @@ def practise(host: Host, proposal: Proposal, *, only_failed: bool = False) -> Ru
         result, failed = _with_labels(host, found)
     else:
         result, failed = _on_the_sample(host, found)
-    if proposal.only is not None and not result.report.fails:
-        headline = "These cases pass. Run `try` on all of them before you open the pull request"
-        result = replace(result, report=result.report.model_copy(update={"headline": headline}))
+    if proposal.only is not None:
+        result = replace(result, report=_of_a_selection(result.report, failed))
     if failed is not None:
         memory.parent.mkdir(exist_ok=True)
         memory.write_text(json.dumps(failed))
     return result
+
+
+def _of_a_selection(report: GateReport, failed: list[str] | None) -> GateReport:
+    """The rules can hold on cases that fail, where the incumbent fails them too."""
+    if report.fails and report.reason_code != "nothing_passes":
+        return report
+    headline = "These cases pass. Run `try` on all of them before you open the pull request"
+    if failed:
+        headline = f"Still failing: {count(len(failed), 'case')}, such as {code(failed[0])}"
+    return report.model_copy(update={"headline": headline, "fix": _AGAIN if failed else ""})
 
 
 Practised = tuple[RunResult[GateReport], list[str] | None]
@@ -171,13 +180,14 @@ def without_evidence(result: RunResult[GateReport]) -> RunResult[GateReport]:
     shown = {name: fact for name, fact in report.provenance.items() if name in ("Rules", "Tool")}
     changes = {
         "headline": _HEADLINES.get(report.verdict, "") + report.headline.partition(":")[2],
-        "fix": "Edit it and try again." if report.verdict == "reject" else report.fix,
+        "fix": _AGAIN if report.verdict == "reject" else report.fix,
     }
     update = {"evidence": {}, "provenance": shown, "trial": None}
     report = report.model_copy(update=update | (changes if report.verdict in _HEADLINES else {}))
     return replace(result, report=report, files={MEASUREMENTS: result.files[MEASUREMENTS]})
 
 
+_AGAIN = "Edit it and try again."
 _HEADLINES = {"adopt": "Would be adopted:", "reject": "Would not be adopted:"}
 
 

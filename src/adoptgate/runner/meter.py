@@ -135,8 +135,9 @@ class Meter:
 
         async def pass_on(events: bytes) -> None:
             with suppress(ConnectionError):  # the reply is still read, since it is billed
-                await stream.prepare(request)
-                await stream.write(events)
+                if request.transport:
+                    await stream.prepare(request)
+                    await stream.write(events)
 
         def fail(message: str) -> web.StreamResponse:
             if stream.prepared and request.transport:
@@ -155,7 +156,10 @@ class Meter:
         except Exception:  # aiohttp logs it. What the code makes of it must not be a result.
             execution.unanswered[""] = "the meter had an internal error"
             raise
-        execution.gave_up |= request.transport is None and not stream.prepared
+        if request.transport is None and not stream.prepared:
+            execution.gave_up = True
+        elif isinstance(outcome, Reply):  # the code acts only on a reply that reaches it
+            execution.tool_calls += outcome.tool_calls
         if isinstance(outcome, Fault) and not _is_malformed(outcome):
             return fail(f"The provider gave no reply ({outcome.cause}).")
         if exchange.has_streamed:
@@ -235,7 +239,6 @@ class Meter:
         if is_model_call:
             execution.models.add(f"{llm.endpoint}/{model_names.storable(llm.model) or 'unnamed'}")
         if isinstance(outcome, Reply):
-            execution.tool_calls += outcome.tool_calls
             if exchange.route.tool_with_fees:
                 execution.costs.append(None)
                 self._context.account.is_known = False
