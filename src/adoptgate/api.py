@@ -67,7 +67,8 @@ def _as_json(rows: Any, name: str) -> bytes:
         if not isinstance(row, Mapping):
             raise Invalid(f"Row {number:,} of `{name}` is a {type(row).__name__}.", fix)
         cells = {str(key): None if _is_nan(cell) else cell for key, cell in row.items()}
-        lines.write(json.dumps(cells, default=_plain).encode() + b"\n")
+        line = json.dumps(cells, default=_plain, ensure_ascii=False)
+        lines.write(line.encode(errors="backslashreplace") + b"\n")
     return lines.getvalue()
 
 

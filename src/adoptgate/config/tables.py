@@ -189,8 +189,8 @@ def _json_rows(path: str, file: io.TextIOWrapper, wanted: Wanted) -> Iterator[tu
     above = 0  # the lines before this block
     for text in blocks(file):
         array = None if above else _ARRAY_OPENS.match(text)
-        may_hold_rows = not array and not path.lower().endswith((".jsonl", ".ndjson"))
-        text += file.read() if array or may_hold_rows else ""  # only JSON Lines comes in blocks
+        may_hold_rows = not (array or above) and not path.lower().endswith((".jsonl", ".ndjson"))
+        text += file.read() if array else ""  # only JSON Lines comes in blocks
         position = array.end() if array else 0
         line_end = "\n" if above or "\n" in text else "\r"
         line, start = above + 1, 0
@@ -207,6 +207,8 @@ def _json_rows(path: str, file: io.TextIOWrapper, wanted: Wanted) -> Iterator[tu
                 if isinstance(error, json.JSONDecodeError):
                     error.lineno += above
                 raise _unreadable(error, Place(path, line)) from error
+            if may_hold_rows and not text[position:].strip():
+                text += file.read()  # to see whether it is the only record
             if may_hold_rows and not text[position:].strip() and (rows := _rows_in(record, wanted)):
                 yield from _numbered(path, rows)
             else:
