@@ -4,7 +4,7 @@ import itertools
 import subprocess
 
 from adoptgate import digests
-from adoptgate.ledger import branch, entries, reuse
+from adoptgate.ledger import branch, formats, reuse
 from adoptgate.ledger.branch import BRANCH, INDEX, LOCAL
 from adoptgate.trial import items, record
 from bench import timing, workload
@@ -23,7 +23,7 @@ def fill(gate, server):
     server.models["try8"] = crossing(ITEMS // 4)
     gate.propose("try8")
     timing.gate_run(gate, verdict="reject")
-    index = entries.parse(gate.git("show", f"{BRANCH}:{INDEX}").encode())
+    index = [*map(formats.read_entry, gate.git("show", f"{BRANCH}:{INDEX}").encode().splitlines())]
     real, tip = index[0], gate.git("rev-parse", BRANCH)
     tree = gate.git("rev-parse", f"{BRANCH}:{real.folder}")
     read = {file.name: file.read_bytes() for file in timing.reports(gate).iterdir()}
@@ -32,13 +32,14 @@ def fill(gate, server):
         trial, sample = digests.short(number), digests.of(number // TRIALS_A_SAMPLE)
         if number == 1 or number % TRIALS_A_SAMPLE == 0:
             of_sample = renamed_items(read[record.ITEMS], sample)
-        candidate = real.candidate.model_copy(update={"essence": trial, "identity": trial})
+        candidate = real.candidate.model_copy(update={"fingerprint": trial, "identity": trial})
         names = {"trial": trial, "run": f"run-{number}", "sample": sample, "candidate": candidate}
         index.append(entry := real.model_copy(update=names))
         own = {name: read[name] + b" " * number for name in ("report.md", record.RECORD)}
         files = {f"{entry.folder}/{name}": content for name, content in (own | of_sample).items()}
         if number == TRIALS - 1:
-            files |= {INDEX: entries.render(index), "README.md": branch._front_page(index)}
+            lines = b"".join(one.line() + b"\n" for one in index)
+            files |= {INDEX: lines, "README.md": branch._front_page(index)}
         stream.append(f"commit {LOCAL}\ncommitter Bench <bench@example.invalid> now\n".encode())
         stream.append(f"data 0\nM 040000 {tree} {entry.folder}\n".encode())
         for path, content in files.items():
@@ -54,7 +55,7 @@ def renamed_items(content, sample):
     for item in stored:
         item.digest = digests.of([sample, item.id])
         item.text = item.digest[:16]
-    return {record.ITEMS: items.render_items(stored), reuse.KEYS: reuse.item_keys(stored)}
+    return {record.ITEMS: bytes(items.render_items(stored)), reuse.KEYS: reuse.item_keys(stored)}
 
 
 def new_trials(server, *, full):

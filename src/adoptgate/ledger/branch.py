@@ -175,7 +175,7 @@ class Ledger:
             self.write(lambda: Write([], {}) if self._unpublished else None)
 
     def _tip_with(self, entry: Entry) -> _Tip:
-        return self._local if entry in self._unpublished else self._remote
+        return self._local if self._unpublished.get(entry.run) == entry else self._remote
 
     def _fetch(self) -> None:
         try:
@@ -193,10 +193,10 @@ class Ledger:
         self._remote = self._tip(REMOTE)
         self._local = self._tip(LOCAL)
         published = {entry.run: entry.revision for entry in self._remote.entries}
-        self._unpublished = [
-            entry for entry in self._local.entries if entry.revision > published.get(entry.run, -1)
-        ]
-        self.entries = _joined(self._remote.entries, self._unpublished)
+        self._unpublished = {
+            e.run: e for e in self._local.entries if e.revision > published.get(e.run, -1)
+        }
+        self.entries = _joined(self._remote.entries, [*self._unpublished.values()])
 
     def _tip(self, ref: str) -> _Tip:
         commit = self._repository.find(ref)
@@ -230,7 +230,7 @@ class Ledger:
             *_data(subject.encode()),
             *(f"{word} {parent}\n".encode() for word, parent in zip(("from", "merge"), parents)),  # noqa: B905
         ]
-        for entry in self._unpublished if len(parents) > 1 else ():
+        for entry in self._unpublished.values() if len(parents) > 1 else ():
             # A `try` has a line in the index, and no folder.
             if tree := self._repository.object_id(f"{self._local.commit}:{entry.folder}"):
                 stream.append(f"M 040000 {tree} {entry.folder}\n".encode())

@@ -130,7 +130,8 @@ class Session:
             self._check_leases()
             # The lock is ours, so any run that left a spend file in this clone is over.
             others = self._take_over_batches()
-            settled = [entry for entry in others if entry not in self.ledger.entries]
+            stored = {entry.run: entry for entry in self.ledger.entries}
+            settled = [entry for entry in others if entry != stored.get(entry.run)]
             return self._write(OPENED, checkpoint(), settled, lease=True)
 
         try:
