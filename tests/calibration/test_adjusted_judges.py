@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.labelled_gates import FIRST, labels
-from tests.support.model_gates import fenced, table
+from tests.support.model_gates import fenced, prefers_amounts, table
 from tests.support.model_gates import wrong_on as model_wrong_on
 from tests.support.models import usual_score
 from tests.support.project import CRITERIA, LINEUP
@@ -128,6 +128,31 @@ def test_a_model_swap_is_scored_through_the_escalation(model_gate, server):
     assert result.rule("score")["value"] == pytest.approx(0.9)
     assert (server.calls("grader"), server.calls("other")) == (40, 2)
     assert model_gate.cli("verify", result.out).code == 0
+
+
+def test_the_last_judge_of_a_chain_compares_answers(model_gate, server):
+    server.models |= {
+        "new": model_wrong_on(range(10)),
+        "grader": prefers_amounts,
+        "other": lambda ask: '{"winner": "tie"}',
+    }
+    rules = [{"metric": "loss_rate", "max": "30%"}, {"metric": "pass_rate", "min": "10%"}]
+    model_gate.set_up(server, judges=["grader"], rules=rules)
+    escalate = {"between": [0, 8], "to": {"name": "dear", "use": "lab/grader"}}
+    set_panel(model_gate, {"name": "cheap", "use": "lab/other", "escalate": escalate})
+    result = model_gate.propose().run()
+    assert (result.rule("loss_rate")["value"], server.calls("other")) == (0.5, 0)
+    assert model_gate.cli("verify", result.out).code == 0
+
+
+def test_the_position_probe_asks_the_judge_who_compares(gate, server):
+    def liking_the_first(ask):
+        return '{"winner": "first"}' if "comparing two" in ask.prompt else usual_score(ask.item)
+
+    server.models["second"] = liking_the_first
+    gate.set_up(server).set_judge("old", "v1", escalate=ESCALATE)
+    gate.add_labels(rules=[{"metric": "position_bias", "max": 0.1}])
+    assert (gate.calibrate().rule("position_bias")["value"], server.calls("old")) == (1, 60)
 
 
 def test_a_judge_may_not_escalate_to_the_vendor_of_the_model(model_gate, server):

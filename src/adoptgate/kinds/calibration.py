@@ -250,7 +250,7 @@ def _check_probe(
     probe: str, judges: Sequence[Judge], panel: Panel, sample: Sample, place: Place
 ) -> None:
     named = f"the {code(probe)} probe"
-    for judge in judges if probe == "position" else graders_of(judges):
+    for judge in [j.comparer for j in judges] if probe == "position" else graders_of(judges):
         if judge.recorded and probe != "self_preference":
             raise Invalid(
                 f"{code(judge.name)} is recorded, so {named} cannot ask it anything.",

@@ -71,8 +71,8 @@ class PanelGrades:
         match probes.probe_of(metric):
             case "position":
                 shown = (probes.SHOWN_FIRST, probes.SHOWN_SECOND)
-                graders = [judge.grader for judge in judges]
-                columns = {order: self.scores(graders, order) for order in shown}
+                comparers = [judge.comparer for judge in judges]
+                columns = {order: self.scores(comparers, order) for order in shown}
             case "verbosity":
                 columns = {
                     "before": self.scores(judges),

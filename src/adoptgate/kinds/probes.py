@@ -97,8 +97,8 @@ def calls(
         marked = {item.id for item in items if has_markdown(item.text("output"))}
         yield from regrading(PLAIN, without_markdown, marked)
         yield from regrading(MARKED_UP, marked_up, ids - marked)
-    if "position" in asked:  # a comparison has no score to rescale or to escalate on
-        rival, series = _rivals(items), locate(judge.grader)
+    if "position" in asked:
+        rival, series = _rivals(items), locate(judge.comparer)
         yield comparison_job(
             judge,
             lambda item, _: (item.text("output"), rival[item.id]),

@@ -134,9 +134,9 @@ def is_settled(measurement: Measurement | None) -> bool:
 
 def comparison_instrument(judge: Judge, how: Pairwise | None = None) -> str:
     """The identity of a judge as a comparer, which differs from its identity as a grader."""
-    how = how or Pairwise()
+    how, judge = how or Pairwise(), judge.comparer
     asked = [pairwise_template(how, judge.rubric), pairwise_schema(how), how.pattern, how.verdicts]
-    return digests.short([judge.grader.identity, *asked])
+    return digests.short([judge.identity, *asked])
 
 
 def comparison_job(
@@ -149,8 +149,8 @@ def comparison_job(
     only: Collection[str] | None = None,
 ) -> Call:
     """`shown` gives the two answers in their order. The score is 1 if the first one wins."""
+    asked, judge = how or Pairwise(), judge.comparer
     assert judge.llm
-    asked = how or Pairwise()
     request = pairwise_requester(asked, judge.rubric)
     return Call(
         series=series,

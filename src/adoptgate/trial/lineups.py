@@ -71,6 +71,11 @@ class Judge(Member):
         return [self, *(self.escalate.to.chain if self.escalate else ())]
 
     @property
+    def comparer(self) -> "Judge":
+        """Who compares two answers. There is no score to escalate on, so it is the last judge."""
+        return self.chain[-1].grader
+
+    @property
     def adjustments(self) -> dict[str, object]:
         """What sets it apart from its grader, but for the judge that it escalates to."""
         between = self.escalate and self.escalate.between
