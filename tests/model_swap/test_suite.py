@@ -380,7 +380,15 @@ def test_junit_as_runners_write_it(concept, expected):
     assert [result.outcome for result in results] == ["passed", "failure", "failure", "skipped"]
 
 
-@pytest.mark.parametrize(("skips", "verdict"), [("all", "reject"), ("old", "incomplete")])
+@pytest.mark.parametrize(
+    ("skips", "verdict"),
+    [
+        ("all", "reject"),
+        ("old", "reject"),
+        ("new", "incomplete"),
+        ("new=failure old", "incomplete"),
+    ],
+)
 def test_an_applications_suite_may_have_tests_that_are_always_skipped(suite, runs, skips, verdict):
     gate = suite("a.one new=failure", "a.two", f"a.three {skips}=skipped")
     gate.amend(paths=["../runner.py"], repeats=None)

@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from adoptgate.config.checks import ModelSetting, Program
 from adoptgate.config.criteria import ModelSwap
 from adoptgate.errors import Invalid
-from adoptgate.git import is_under
+from adoptgate.git import Committed, is_under
 from adoptgate.kinds.base import TrialInputs
 from adoptgate.providers.proxied import VENDORS
 from adoptgate.runner.execution import ADDRESS_VARIABLES
@@ -75,7 +75,24 @@ def check_settings_are_read(inputs: TrialInputs, section: ModelSwap) -> None:
                 )
 
 
-def inherited_environment(inputs: TrialInputs, folder: str) -> dict[str, str]:
+def python_projects(inputs: TrialInputs) -> list[str]:
+    """The root, and each Python project in a monorepo that has a part in the application."""
+    assert isinstance(inputs.head.files, Committed)
+    application = inputs.base.application
+    found = {
+        project
+        for tree in (inputs.base_commit, inputs.head.files.tree)
+        for *_, path in inputs.repository.list_tree(tree, "-r")
+        for project, _, name in [path.rpartition("/")]
+        if project and name in ("pyproject.toml", "setup.py", "setup.cfg")
+        if is_under(project, application) or any(is_under(at, [project]) for at in application)
+    }
+    return [".", *sorted(found)]
+
+
+def inherited_environment(
+    inputs: TrialInputs, folder: str, projects: Sequence[str]
+) -> dict[str, str]:
     tokens = [token for name in _TOKENS if (token := inputs.env.get(name, "").strip())]
     env = {
         name: value
@@ -94,7 +111,8 @@ def inherited_environment(inputs: TrialInputs, folder: str) -> dict[str, str]:
             for entry in env[name].split(os.pathsep)
         )
     # The copy's own packages must win over an installed copy of the checkout.
-    own = [folder, *(str(source) for source in Path(folder).glob("src"))]
+    roots = [Path(folder, project) for project in projects]
+    own = [str(source) for root in roots for source in (root, *root.glob("src"))]
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), *own]))
     return env
 

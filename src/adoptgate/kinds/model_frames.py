@@ -22,11 +22,11 @@ from adoptgate.kinds.model_answers import eligible_judges
 from adoptgate.kinds.model_series import (
     CONTROL,
     NOT_APPLICABLE,
-    SKIPPED,
     Arm,
     Basis,
     arms_in,
     check_instruments,
+    compared_tests,
     comparison_series,
     is_about_quality,
     needed_comparisons,
@@ -294,16 +294,9 @@ class PairedResults:
         return {name: np.mean([one[name] for one in found], axis=0) for name in OUTCOMES}
 
     def _tests(self, columns: Mapping[str, Floats]) -> Mask:
-        """The suite's own tests, less those that pass with no model and so dilute the rates.
-
-        An application's ordinary suite also has tests that are always skipped.
-        """
+        """The suite's own tests, less those that pass with no model and so dilute the rates."""
         table, items = self.evidence.measurements, self.evidence.items
-        ran = {
-            held.id
-            for held in (*self.before.measurements, *self.after.measurements)
-            if not (self.section.paths and held.failure == SKIPPED)
-        }
+        ran = compared_tests(self.section, self.before.measurements, self.after.measurements)
         controls = table.column(Series(suite_instrument(self.section), CONTROL))
         always = np.min([values(controls, items, "score"), columns["before"], columns["after"]], 0)
         return np.asarray(np.array([item.id in ran for item in items], dtype=bool) & (always != 1))
@@ -343,8 +336,10 @@ def _other_model(paired: PairedResults, *, would_adopt: bool) -> Reason | None:
     section, old, new = paired.section, paired.sides[0].model.llm, paired.sides[1].model.llm
     called, has_crashed = paired.after.models, any(held.error for held in paired.after.measurements)
     is_vacuous = not called and any(needs_seen_calls(check, section) for check in section.checks)
-    if would_adopt and is_vacuous and paired.before.models:
-        return because("no_model_called", named=new.use if new else paired.before.models[0])
+    # With no lineup, only a call shows that the answers are not from a cache or a mock.
+    is_unproven = not (called or new) and section.meter and section.paths
+    if would_adopt and (is_unproven or (is_vacuous and paired.before.models)):
+        return because("no_model_called", named=new.use if new else "no model")
     if not (new and section.program and section.meter):
         return None
     if has_crashed and not would_adopt:  # it may not have got as far as that model

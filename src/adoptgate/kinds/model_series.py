@@ -1,6 +1,6 @@
 """What a model swap must measure for its rules, and which series of the table holds each part."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -76,7 +76,7 @@ def is_on_every_item(section: SwapSection, rule: Rule) -> bool:
 
 NOT_APPLICABLE = "not applicable"
 """The label of a check's result on a case that its `when` leaves out."""
-SKIPPED = "the test was skipped"
+SKIPPED, ABSENT = "the test was skipped", "the test was absent"
 CONTROL = "control"
 """The subject of a suite's run with a model that does not exist."""
 SCORING_VERSION = 2
@@ -205,6 +205,20 @@ def suite_instrument(section: ModelSwap) -> str:
     assert section.suite
     suite = section.suite.model_dump(exclude={"timeout_seconds", "reads"}, exclude_defaults=True)
     return digests.short([suite, section.commit])
+
+
+def compared_tests(
+    section: ModelSwap, before: Sequence[Measurement], after: Sequence[Measurement]
+) -> set[str]:
+    """The tests that need a result on both sides.
+
+    An application's own suite has tests that are skipped, expected to fail, or made from its code.
+    One that the incumbent does not run is left out, unless the candidate may have failed it.
+    """
+    if not section.paths:
+        return {held.id for held in (*before, *after)}
+    doubtful = (held for held in after if held.score != 1)
+    return {held.id for held in (*before, *doubtful) if held.failure not in (SKIPPED, ABSENT)}
 
 
 def scoring_hash(gate: Snapshot, lineup: Lineup) -> str:

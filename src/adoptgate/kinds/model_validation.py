@@ -223,7 +223,11 @@ def _check_paths(gate: Snapshot) -> None:
     """A path that names nothing would let every change to the application through."""
     for path in gate.application:
         if not _exists(gate, path):
-            raise not_found(path, gate.criteria_document.place("model_swap", "paths"))
+            problem = not_found(path, gate.criteria_document.place("model_swap", "paths"))
+            problem.fix += (
+                " To move or delete it, first merge `paths` that name a folder above it instead."
+            )
+            raise problem
 
 
 def _exists(gate: Snapshot, path: str) -> bool:
@@ -298,6 +302,7 @@ def check_candidate(inputs: TrialInputs, sections: Sequence[ModelSwap]) -> None:
             inputs.head.lineup_document.place("model"),
         )
     _check_source(base, inputs.head, new)
+    _check_paths(inputs.head)
     if any(map(needs_judges, sections)):
         _check_declared_vendor(inputs, new)
         _validate_rules(base, _panel(base, trial.incumbent, trial.candidate))

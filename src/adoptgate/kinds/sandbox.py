@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
@@ -27,6 +27,7 @@ from adoptgate.kinds.environment import (
     inherited_environment,
     metered_environment,
     model_environment,
+    python_projects,
     without_secrets,
 )
 from adoptgate.kinds.model_series import Arm
@@ -180,6 +181,10 @@ class Sandbox:
         """If not, an error in the team's code may have been the provider's."""
         return self.saw_calls or (self._section.meter and bool(self._section.paths))
 
+    @cached_property
+    def _projects(self) -> list[str]:
+        return python_projects(self._inputs)
+
     def attach(self, context: RunContext, executor: Executor) -> None:
         from adoptgate.runner.meter import Meter  # slow, and only running the code needs it
 
@@ -216,7 +221,7 @@ class Sandbox:
     ) -> Ran:
         """With no `repeat` this is the control, in which the model does not exist."""
         inputs, program, llm = self._inputs, self._program, side.model.llm
-        env = inherited_environment(inputs, str(folder))
+        env = inherited_environment(inputs, str(folder), self._projects)
         env |= model_environment(inputs, program, side.model) | self.variables
         env["ADOPTGATE_JUNIT"] = str(folder.with_suffix(".xml"))
         if repeat is None and llm:
@@ -273,7 +278,7 @@ class Sandbox:
         export(tests, folder, lambda path: is_under(path, rules))
         if setup:
             calls = Execution(side.model.llm, self._shares(side, 0), "setup")
-            env = inherited_environment(inputs, str(folder))
+            env = inherited_environment(inputs, str(folder), self._projects)
             step = partial(self._metered, calls, setup, folder, env, SETUP_SECONDS)
             ran = Ran(self.perform(runner, step), calls)
             if failure := ran.ended.failure or ran.outage:

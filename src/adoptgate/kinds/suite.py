@@ -21,11 +21,13 @@ from adoptgate.kinds.base import TrialInputs, Workload
 from adoptgate.kinds.environment import VARIABLES, check_settings_are_read, without_secrets
 from adoptgate.kinds.model_answers import is_retired
 from adoptgate.kinds.model_series import (
+    ABSENT,
     CONTROL,
     CRASHED,
     SKIPPED,
     Arm,
     arms_of,
+    compared_tests,
     in_round,
     needs_timing,
     suite_instrument,
@@ -150,8 +152,16 @@ class SuiteWorkload(Workload):
             for repeat in range(max(side.repeats for side in self.sides))
             for side in self.sides
         }
-        held = (one for column in columns for one in table.column(column).values())
-        tests = {one.id for one in held if not (suite.section.paths and one.failure == SKIPPED)}
+        before, after = (
+            [
+                held
+                for at, own in columns.items()
+                if own is side
+                for held in table.column(at).values()
+            ]
+            for side in self.sides
+        )
+        tests = compared_tests(suite.section, before, after)
         timed_earlier = {column.repeat for column in columns if table.column(column)}
         suite.sandbox.saw_calls |= any(held.calls for held in table)
         controls, control = Series(instrument, CONTROL), None
@@ -402,4 +412,4 @@ def _mark_absent(table: Measurements, columns: list[Series]) -> None:
     concepts = {test: m.label for column in columns for test, m in table.column(column).items()}
     for column in columns:
         for test in concepts.keys() - table.column(column).keys():
-            table.add(column.measurement(test, label=concepts[test], failure="the test was absent"))
+            table.add(column.measurement(test, label=concepts[test], failure=ABSENT))

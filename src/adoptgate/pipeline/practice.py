@@ -138,7 +138,7 @@ def practise(host: Host, proposal: Proposal, *, only_failed: bool = False) -> Ru
 
 def _of_a_selection(report: GateReport, failed: list[str] | None) -> GateReport:
     """The rules can hold on cases that fail, where the incumbent fails them too."""
-    if report.fails and report.reason_code != "nothing_passes":
+    if report.fails and report.reason_code not in ("nothing_passes", "no_model_called"):
         return report
     headline = "These cases pass. Run `try` on all of them before you open the pull request"
     if failed:
