@@ -88,3 +88,23 @@ def test_the_applications_folder_can_be_moved_as_the_error_says(gate):
         criteria["model_swap"]["paths"] = [".."]
     gate.commit()
     assert move().verdict == "adopt"
+
+
+def test_a_swap_warns_of_a_file_that_it_starts_to_use_outside_paths(gate):
+    gate.set_up().branch()
+    gate.write_code("return ask(open('prompts/start.txt').read() + question)")
+    gate.commit()
+    assert gate.run().verdict == "reject"
+    gate.write("prompts/start.txt", "")
+    gate.write("docs/guide.md", "")
+    gate.commit()
+    warnings = " ".join(gate.run().report["warnings"])
+    assert "`prompts/start.txt`" in warnings and "guide" not in warnings
+
+
+def test_plan_gives_the_bill_of_a_dearer_model_once_it_is_adopted(gate):
+    gate.criteria["prices"]["openai/new"] = {"input": 10, "output": 20}
+    gate.set_up().propose("return ask(question, model='new')").run()
+    gate.merge()
+    planned = gate.cli("plan", "--base", "main").output
+    assert "round takes 3 calls and $0.0042" in " ".join(planned.split())

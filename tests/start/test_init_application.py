@@ -1,6 +1,7 @@
 """`init --test`, on projects as teams keep them."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -106,6 +107,18 @@ def test_the_workflow_has_the_key_of_the_sdk_in_use_on_every_event(project):
 def test_the_runners_settings_count_as_tests(project):
     init(project, "pytest evals", dict.fromkeys(["conftest.py", "evals/conftest.py"], ""))
     assert section(project)["suite"]["tests"] == ["../evals", "../conftest.py"]
+
+
+def test_it_names_what_the_code_uses_outside_the_gate(project):
+    used = ["settings.py", ".env", "prompts/a.txt", "golden.csv", "libs/search/__init__.py"]
+    files = dict.fromkeys([*used, "docs/a.md", "web/user/a.js", "app/tools.py"], "") | {
+        "app/bot.py": "import dotenv\nimport settings\nfrom search import find\n"
+        "from app import tools\nrole, prompt = 'user', open('prompts/a.txt')",
+        "evals/test_bot.py": 'cases = ROOT / "golden.csv"',
+    }
+    said = " ".join(init(project, "pytest evals", PIP | files).output.split())
+    named = re.findall("`(.*?)`", said.partition("seem to use")[2].partition("where")[0])
+    assert named == [".env", "golden.csv", "libs/search", "prompts", "settings.py"]
 
 
 def test_the_application_may_be_the_whole_repository(project):

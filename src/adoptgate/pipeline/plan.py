@@ -238,13 +238,13 @@ def _last_trial(ledger: Ledger, trial: Trial) -> Evidence | None:
 
 
 def _bill_of_own_code(measured: Evidence, cases: int) -> Bill:
-    """For one side and one round, from what the meter saw, perhaps on fewer cases."""
+    """For a round of the dearer side, from what the meter saw, perhaps on fewer cases."""
     scale = cases / len(measured.items) if cases and measured.items else 1
     seen = [
         (sum(filter(None, column.field("calls"))), known_total(column.field("cost_usd")))
         for column in measured.measurements.columns.values()
     ]
-    calls, usd = max(seen, key=lambda one: one[0], default=(0, None))
+    calls, usd = max(seen, key=lambda one: (one[1] or 0, one[0]), default=(0, None))
     return Bill(calls=round(calls * scale), likely_usd=usd and usd * scale) if calls else Bill()
 
 

@@ -17,7 +17,7 @@ from adoptgate.config.endpoints import Price
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.decide.rules import check_rules
 from adoptgate.errors import Invalid, Place, Problem
-from adoptgate.git import Committed
+from adoptgate.git import Committed, is_under
 from adoptgate.host import Host
 from adoptgate.kinds.base import TrialInputs, Workload, swap_kind
 from adoptgate.kinds.calibration import (
@@ -31,6 +31,7 @@ from adoptgate.kinds.grading import Grades, grading_jobs
 from adoptgate.kinds.judge_swap import JudgeWorkload
 from adoptgate.kinds.model_series import MOST_ROUNDS
 from adoptgate.kinds.suite import Retired
+from adoptgate.kinds.unlisted import used_but_unlisted
 from adoptgate.ledger import formats, reuse
 from adoptgate.ledger.branch import Ledger, Unwritable
 from adoptgate.ledger.entries import MOST_FILES, Entry
@@ -52,7 +53,7 @@ from adoptgate.report.changes import amendments_between
 from adoptgate.report.model import GateReport
 from adoptgate.runner.executor import discard_other_models
 from adoptgate.runner.retry import Unavailable
-from adoptgate.text import code
+from adoptgate.text import code, codes
 from adoptgate.trial import items
 from adoptgate.trial.lineups import Lineup, fallback_warnings
 from adoptgate.trial.measurements import Measurements
@@ -433,7 +434,25 @@ class SwapPreparation:
                 f"This swap brings its own price for {code(use)}: {price.input:g} in and "
                 f"{price.output:g} out, in USD per million tokens. Check it."
             )
+        if unlisted := self._unlisted_changes():
+            yield (
+                f"This also changes {codes(unlisted)}, which the application or its tests seem to "
+                "use. A change there starts no trial, even a later one in this pull request. Add "
+                "it to `paths` or `tests`."
+            )
         yield from fallback_warnings(self._swap.incumbent, self._swap.candidate)
+
+    def _unlisted_changes(self) -> list[str]:
+        repository, head = self._host.repository, self._swap.head.files
+        if not (self._base.application and isinstance(head, Committed)):
+            return []
+        listed = self._base.watched_paths
+        differing = repository.differing_files(self._swap.proposal.base, head.tree)
+        if not (changed := [path for path in differing if not is_under(path, listed)]):
+            return []
+        blobs = {path: blob for _, blob, path in repository.list_tree(head.tree, "-r")}
+        used = used_but_unlisted(blobs, lambda path: repository.read(blobs[path]), listed)
+        return [path for path in changed if is_under(path, used)]
 
     def _notes_on_a_restore(self) -> Iterator[str]:
         restored = [one for one in self.state.deployments[:-1] if one.is_admitted][-1]

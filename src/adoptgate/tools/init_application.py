@@ -13,7 +13,8 @@ from typing import Any
 
 from adoptgate.errors import Invalid
 from adoptgate.git import Repository, WorkTree, is_under
-from adoptgate.text import code
+from adoptgate.kinds.unlisted import used_but_unlisted
+from adoptgate.text import code, codes
 
 JUNIT = '"$ADOPTGATE_JUNIT"'
 # By a pattern that finds the runner in a command: the options that make it write JUnit XML.
@@ -115,9 +116,16 @@ def inspect(
         for at, name in [posixpath.split(path)]
         if (at or ".") in around and _RUNNER_SETTINGS.fullmatch(name)
     ]
+    tests = [*tests, *(path for path in settings if not is_under(path, tests))]
+    if outside := used_but_unlisted(files, tree.read, [*paths, *tests]):
+        advice.append(
+            f"The application or its tests seem to use {codes(outside)}, where a change would not "
+            "be measured. In the criteria, add what shapes an answer to `paths`, and what holds "
+            "cases to `tests`."
+        )
     return Application(
         paths=[*paths],
-        tests=[*tests, *(path for path in settings if not is_under(path, tests))],
+        tests=tests,
         run=run,
         setup=setup and _inside(folder, setup),
         python=python,
