@@ -133,3 +133,61 @@ def test_a_qualified_verdict_is_unscored(rubric, reply):
 )
 def test_a_plain_verdict_is_read(rubric, reply, expected):
     assert score(rubric, reply) == expected
+
+
+PASS = labelled(r"(?i)\b(pass|fail)\b")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        *(" with reservations", " (with caveats)", ", with minor reservations", "-with-notes"),
+        *(" avec réserves", " mit Vorbehalt", " (conditional)", " - borderline", ", I think"),
+        *(" pending review", " subject to a fix", " except for the date", " for the most part"),
+    ],
+)
+def test_a_label_with_a_reservation_is_unscored(rest):
+    assert score(PASS, f"Pass{rest}") is None
+    assert score(labelled(r"Verdict: (\w+)"), f"Verdict: **pass**{rest}") is None
+
+
+@pytest.mark.parametrize(
+    ("rubric", "reply", "expected"),
+    [
+        (PASS, "Pass with no reservations", 1),
+        (PASS, "Pass with flying colours", 1),
+        (PASS, "Fail - partial answer", 0),
+        (
+            labelled("Verdict: (.+)", {"pass with notes": 0.5, "pass": 1}),
+            "Verdict: pass with notes",
+            0.5,
+        ),
+        (PLAIN, "Score: 6 with reservations", 0.6),
+        (PASS, "Pass rate is low", None),
+        (YES, "No idea", None),
+        (YES, "No doubt about it.", None),
+    ],
+)
+def test_words_after_a_verdict(rubric, reply, expected):
+    assert score(rubric, reply) == expected
+
+
+@pytest.mark.parametrize(
+    ("form", "five", "ten"),
+    [
+        ("Score: 4 sur {}", "cinq", "dix"),
+        ("Score: 4 von {} Punkten", "fünf", "zehn"),
+        ("Score: 4 de {}", "cinco", "diez"),
+        ("Score: 4 из {}", "пяти", "десяти"),
+        ("Score: 4分(满分{}分)", "五", "十"),
+        ("Score: 4, out of {}", 5, 10),
+        ("Score: 4 out of a total of {}", 5, 10),
+        ("Score: 4 where {} is best", 5, 10),
+        ('{{"score": 4, "scale": "1-{}"}}', 5, 10),
+        ('{{"score": 4, "scale": [1, {}]}}', 5, 10),
+        ('{{"score": 4, "max_points": {}}}', 5, 10),
+    ],
+)
+def test_a_stated_scale_must_be_the_rubrics(form, five, ten):
+    rubric = graded() if form.startswith("{") else PLAIN
+    assert [score(rubric, form.format(top)) for top in (five, ten)] == [None, 0.4]

@@ -93,6 +93,16 @@ _DOUBT_JUST_AFTER = re.compile(
     r"| ?\xb1| or (so|higher|lower|more|less)\b"
     r"|分?(吗|与否|左右)|(では|じゃ|とは言え)(ない|ありません|ません)|かも|\w? ?(아니|아닙|않)"
 )
+# These take something back from a label. After a number, they are only remarks.
+_RESERVED = re.compile(
+    r"[ ,(-]+(?:but )?(?:(?:with|avec|sous|mit|unter|con|com|met)[ -](?:(?!no |zero )\w+ ){0,2}"
+    r"(?:r[eé]serv|riserv|ressalva|caveat|condition|qualification|exception|concern|warning|notes"
+    r"|vorbehalt|voorbehoud|einschränk)"
+    r"|(?:except|apart from|aside from|only for|subject to|pending|in spirit|up to a point"
+    r"|to (?:a|some) (?:degree|extent)|for the most part)\b"
+    r"|(?:(?:conditional|provisional|tentative|marginal|partial|weak)(?:ly)?|borderline"
+    r"|sort of|kind of|i think|i guess) ?(?:[.,;)]|$))"
+)
 _CONDITIONAL_SENTENCE = re.compile(rf"\W*({_CONDITIONS}|如果|假如|もし|for example: \")")
 _SUPPOSITION = re.compile(
     rf"{_CONDITIONS}|{_MODALS}|{_any_of('with without potential ideal avec sans mit ohne con com')}"
@@ -110,18 +120,33 @@ _NEUTRAL = re.compile(
 )
 
 _NUMBER_BEFORE = re.compile(r"(\d[.,/]?|\d ?[-/] ?|\d (to|or) |-|(?<![^\W\d])\.)$")
-_NUMBER_GOES_ON = re.compile(r"([.,\-*`]|e[-+]?| ?\.\.+ ?)?\d| ?[\xbc-\xbe]|\+| and a half")
+_NUMBER_GOES_ON = re.compile(
+    r"([.,\-*`]|e[-+]?| ?\.\.+ ?)?\d| ?[\xbc-\xbe]|\+| and a half| point \d"
+)
 _RANGE_WORDS = _any_of("to or à a o ou bis oder tot до или")
 _RANGE_GOES_ON = re.compile(
     rf"[分点점]? ?\(?(~|, or|{_RANGE_WORDS}|[至到或]|から?) ?\[*\d"
     r"| ?[-\u2014] ?\d+(\.\d+)?\s*([.,;)/分点점]|points|$)"
 )
-_TOPS = {"three": 3, "four": 4, "five": 5, "seven": 7, "ten": 10, "hundred": 100}
-_TOP = rf"(\d+(?:\.\d+)?|{'|'.join(_TOPS)})"
-_OUT_OF_WORDS = _any_of("out_of of sur von aus de sobre su van av из")
+_TOPS = {
+    word: top
+    for top, words in {
+        3: "three trois drei tres três tre drie трёх 三",
+        4: "four quatre vier cuatro quatro quattro четырёх 四",
+        5: "five cinq fünf cinco cinque vijf fem пяти 五",
+        6: "six sechs seis zes шести 六",
+        7: "seven sept sieben siete sete sette zeven семи 七",
+        10: "ten dix zehn diez dez dieci tien tio десяти 十",
+        20: "twenty vingt zwanzig veinte vinte venti twintig 二十",
+        100: "hundred cent hundert cien cem cento honderd 百 一百",
+    }.items()
+    for word in words.split()
+}
+_TOP = rf"(\d+(?:\.\d+)?|(?:{'|'.join(_TOPS)})(?![a-zà-ÿ]))"
+_OUT_OF_WORDS = _any_of("out_of of sur von aus de sobre su em van uit av из")
 _OUT_OF = re.compile(
-    rf"(?: points?| stars?|[分点점])?\s*\(?(?:[/\u2044]|{_OUT_OF_WORDS})\s*"
-    rf"(?:(?:a|the|of|possible|maxim\w+) )*{_TOP}|\s?(?:%|percent)",
+    rf"(?: points?| stars?|[分点점]|,(?= out))?\s*\(?(?:[/\u2044]|{_OUT_OF_WORDS})\s*"
+    rf"(?:(?:a|the|of|possible|total|maxim\w+|one(?= h)) )*{_TOP}|\s?(?:%|percent)",
     re.I,
 )
 # In any other language: a number that ends the clause or a short bracket, or a usual top.
@@ -134,6 +159,7 @@ _STATED_SCALE = re.compile(
     rf"(?:scale|échelle|skala|escala) (?:\w+ )?(?:\d+|one) ?(?:-|{_RANGE_WORDS}) ?{_TOP}"
     rf"|{_TOP}(?:[- ]point)? scale|\((?:[01] ?(?:-|to) ?|out of |max\w*\W+){_TOP}\)"
     rf"|[满滿]分\D{{0,2}}{_TOP}|{_TOP} ?(?:点満点|分制|段階|점 만점)"
+    rf"|\({_TOP} max|where {_TOP} is (?:the )?(?:best|highest|max)"
 )
 _CLOSERS = re.compile(r"^(\]+|</\w+>|[\"'*_]+(?!\d))")
 _OR = r"\s*(?:/|\||\bor\b)\s*"
@@ -160,6 +186,8 @@ def is_fragment(before: str, written: str, after: str, rubric: Rubric | None, pa
         return True
     if not isinstance(rubric, Labelled):
         return False
+    if _RESERVED.match(rest):
+        return True
     is_word = len(written) > 2 and written[0].islower()  # the A of `Model A` is a name
     return (is_word and _is_qualified(clause)) or any(
         _meets(label.casefold(), before, written, after) for label in rubric.labels
@@ -246,6 +274,7 @@ _LAYOUT = " \t\"'()[]*_#.>"
 _IN_A_SCALE = re.compile(r"(\d\s*(/|out of)|scale (of|from)( \d+ ?(to|-))?)\s*$", re.IGNORECASE)
 _HEADING = re.compile(r"[#\s]*((final|overall|total|my|rating|score|verdict|grade)\b[:\s]*)*", re.I)
 _SUMS_UP = re.compile(_any_of("final overall average weighted revised updated corrected"))
+_IDIOM = re.compile(_any_of("no_idea no_way_(to|of) no_doubt fail_to pass_rate"))
 _ANY_VERDICT = r"(?:[^\n]{0,30}?)"
 
 
@@ -292,6 +321,8 @@ class _Mention:
     def is_ordinary_word(self) -> bool:
         """It only describes the next word, as in `the correct year` or `has no date`."""
         lead = r"\w $" if self.written == "no" else r"(?i)(?<!\bis )\bthe $"
+        if self.is_bare and _IDIOM.match((self.written + self.after).casefold()):
+            return True
         goes_on = re.match(r" [^\W\d]", self.after) and not _CLAUSE_END.match(self.after, 1)
         return bool(self.is_bare and goes_on and re.search(lead, self.before))
 

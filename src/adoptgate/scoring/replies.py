@@ -105,7 +105,8 @@ _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts)
 
 
 _KEYS = {"graded": "score", "checklist": "checks", "label": "label"}
-_NAMES_THE_TOP = re.compile(r"max(imum)?(_?score)?|out_?of", re.IGNORECASE)
+_NAMES_THE_TOP = re.compile(r"max(imum)?(_?(score|points))?|out_?of", re.IGNORECASE)
+_SCALE = re.compile(r"\[?(?:\d+ ?(?:-|to|,) ?)?(\d+)\]?")  # `5`, `1-5` or `[1, 5]`
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -133,8 +134,10 @@ def read(rubric: Rubric, reply: str, answer: str) -> Grade | Unscored:
     found = json_object(reply, key, answer)
     if isinstance(found, Unscored):
         return found
-    tops = [value for name, value in found.items() if _NAMES_THE_TOP.fullmatch(name)]
-    if isinstance(rubric, Graded) and any(canonical(str(top)) != rubric.scale[1] for top in tops):
+    tops = [str(value) for name, value in found.items() if _NAMES_THE_TOP.fullmatch(name)]
+    if scale := _SCALE.fullmatch(str(found.get("scale"))):
+        tops.append(scale[1])
+    if isinstance(rubric, Graded) and any(canonical(top) != rubric.scale[1] for top in tops):
         return Unscored("unreadable: the verdict is on another scale")
     reason = found.get("reason")
     return _grade(rubric, found[key], reason if isinstance(reason, str) else "")
