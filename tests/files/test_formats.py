@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import zipfile
+from decimal import Decimal
 
 import pandas
 import pyarrow
@@ -41,6 +42,7 @@ def cells(sample, *columns):
         ("wrapped.json", json.dumps({"canary": "x", "examples": ROWS})),
         ("pandas.json", pandas.DataFrame(ROWS).to_json()),
         ("indexed.json", pandas.DataFrame(ROWS, index=["x", "y"]).to_json()),
+        ("split.json", pandas.DataFrame(ROWS).to_json(orient="split")),
         ("columns.json", json.dumps(pandas.DataFrame(ROWS).to_dict("list"))),
         ("pandas.parquet", FRAME.set_axis([5, 2]).to_parquet()),
         ("plain.xlsx", workbook(data=TABLE)),
@@ -188,6 +190,30 @@ def test_other_input_is_text(cell):
 def test_a_conversation_that_cannot_be_sent_is_never_taken_for_text(cell):
     with pytest.raises(ValueError, match=r"not text|neither whole"):
         turns_in(cell)
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pyarrow.array([0.7, 3, None], "float32"), ["0.7", "3", ""]),
+        (pyarrow.array([Decimal("0.7"), 0, None], pyarrow.decimal128(38, 18)), ["0.7", "0", ""]),
+        (pyarrow.array(["a", None, "a"]).dictionary_encode(), ["a", "", "a"]),
+        (pyarrow.array([2**63 + 1, 0, None], "uint64"), ["9223372036854775809", "0", ""]),
+        ([True, False, None], ["true", "false", ""]),
+        ([{"a": [1]}, {"a": []}, None], [{"a": [1]}, {"a": []}, ""]),
+    ],
+    ids=["float32", "decimal", "dictionary", "uint64", "bool", "struct"],
+)
+def test_a_parquet_column_reads_as_it_would_be_typed(column, expected):
+    table = pyarrow.table({"id": [1, 2, 3], "x": column})
+    pyarrow.parquet.write_table(table, saved := io.BytesIO(), row_group_size=2)
+    assert cells(read("a", saved.getvalue()), "x") == [[cell] for cell in expected]
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3], [30, 20, 10], [5, 9, 3]])
+def test_ids_that_pandas_saved_as_its_index(ids):
+    frame = pandas.DataFrame({"id": ids, "input": [*"abc"]}).set_index("id")
+    assert read("a", frame.to_parquet()).ids == [*map(str, ids)]
 
 
 def test_a_workbook_has_its_dates_and_truth_values_as_text():

@@ -2,11 +2,13 @@
 
 import datetime
 import io
+import itertools
 import math
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 from adoptgate.config import limits
@@ -132,8 +134,27 @@ def parquet_rows(path: str, content: bytes) -> Iterator[dict[str, Any]]:
             raise Invalid("Two columns have the same name.", "Rename one.", Place(path))
         # pandas saves its row numbers under such a name.
         names = [name for name in names if not name.startswith("__index_level_")]
+        # It stores an index of evenly spaced numbers, such as ids from 1, only as a range.
+        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        ranges = {
+            one["name"]: itertools.count(one["start"], one["step"])
+            for one in indexes
+            if isinstance(one, dict)
+            and one["name"] not in (None, *names)
+            and len(range(one["start"], one["stop"], one["step"])) == file.metadata.num_rows
+        }
         for batch in file.iter_batches(rows_at_once, use_threads=False):
-            yield from map(_json_value, batch.select(names).to_pylist(maps_as_pydicts="strict"))
+            for row in _widened(batch.select(names)).to_pylist(maps_as_pydicts="strict"):
+                yield _json_value(row | {name: next(numbers) for name, numbers in ranges.items()})
+
+
+def _widened(batch: Any) -> Any:
+    """By way of text: 0.7 in 32 bits would become 0.69999999, and miss a pass line of 0.7."""
+    for index, column in enumerate(batch.columns):
+        if column.type == "float32":
+            wide = column.cast("string").cast("float64")
+            batch = batch.set_column(index, batch.schema.names[index], wide)
+    return batch
 
 
 def _json_value(value: Any) -> Any:
@@ -141,6 +162,8 @@ def _json_value(value: Any) -> Any:
         return {str(key): _json_value(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [*map(_json_value, value)]
+    if isinstance(value, Decimal):  # a database pads it with zeros
+        return int(value) if value == int(value) else float(value)
     if isinstance(value, float):  # pandas makes floats of whole numbers when one is missing
         return None if math.isnan(value) else int(value) if value.is_integer() else value
     if isinstance(value, bytes):

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -221,6 +222,11 @@ def _json_rows(path: str, file: io.TextIOWrapper, wanted: Wanted) -> Iterator[tu
 
 def _rows_in(whole: Row, wanted: Wanted) -> list[Row]:
     """The rows of a file that is one object, or none if that object is itself a row."""
+    if whole.keys() - {"index"} == {"columns", "data"}:  # pandas' `orient="split"`
+        with suppress(TypeError, ValueError):
+            return [
+                dict(zip(map(str, whole["columns"]), row, strict=True)) for row in whole["data"]
+            ]
     values = [*whole.values()]
     are_objects = all(isinstance(value, dict) for value in values)
     names_columns = bool(wanted.known.intersection(map(column_key, whole)))
