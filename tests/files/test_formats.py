@@ -15,8 +15,9 @@ import pytest
 
 from adoptgate import digests
 from adoptgate.config.conversations import turns_in
-from adoptgate.config.datasets import read_labels, read_sample
+from adoptgate.config.datasets import read_answers, read_labels, read_sample
 from adoptgate.errors import Invalid
+from adoptgate.kinds.model_answers import conversation
 from tests.files.saved import lines, parquet, workbook
 from tests.support.project import CRITERIA, SOURCE
 
@@ -144,6 +145,8 @@ def test_a_stored_answer_keeps_its_cells():
         json.dumps({"messages": [USER, ASSISTANT]}),
         repr([USER, ASSISTANT]),
         json.dumps([{"type": "human", "content": USER["content"]}, {"type": "ai", "content": "a"}]),
+        json.dumps([{"type": "human", "data": USER}, {"type": "ai", "data": {"content": "a"}}]),
+        {"contents": [USER, {"role": "model", "parts": ["a"]}]},
         str(pandas.Series([USER, ASSISTANT]).to_numpy()),
         [USER | {"tool_calls": None, "name": "x"}, {"type": "ai", "content": "a"}],
         [
@@ -172,6 +175,62 @@ def test_older_and_newer_forms_of_a_tool_call_keep_the_result_with_its_call():
         }
 
 
+def said(role, *parts, key="content"):
+    return {"role": role, key: [*parts]}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"systemInstruction": {"parts": [{"text": "s"}]}, "contents": [
+            said("user", {"text": "q"}, key="parts"),
+            said("model", {"functionCall": {"name": "f", "args": {"n": 1}}}, key="parts"),
+            said("user", {"functionResponse": {"name": "f", "response": {"v": 2}}}, key="parts"),
+            said("model", {"text": "Hm.", "thought": True}, {"text": "a"}, key="parts"),
+        ]},
+        {"system": [{"text": "s"}], "messages": [
+            said("user", {"text": "q"}),
+            said("assistant", {"toolUse": {"toolUseId": "t", "name": "f", "input": {"n": 1}}}),
+            said("user", {"toolResult": {"toolUseId": "t", "content": [{"json": {"v": 2}}]}}),
+            said("assistant", {"reasoningContent": {"redactedContent": "x"}}, {"text": "a"}),
+        ]},
+        {"system": "s", "messages": [
+            said("user", {"type": "text", "text": "q"}),
+            said("assistant", {"type": "tool_use", "id": "t", "name": "f", "input": {"n": 1}}),
+            said("user", {"type": "tool_result", "tool_use_id": "t", "content": '{"v": 2}'}),
+            said("assistant", {"type": "thinking", "thinking": "Hm."},
+                 {"type": "text", "text": "a"}),
+        ]},
+    ],
+    ids=["gemini", "bedrock", "anthropic"],
+)  # fmt: skip
+@pytest.mark.parametrize("save", [lines, parquet])
+def test_a_conversation_in_parts(row, save):
+    sample = read("a.jsonl", save([row]))
+    ((turns, reference),) = cells(sample, "input", "reference")
+    asked, call, _ = conversation(sample.items[0])
+    assert (asked.content, reference, sample.unsent) == ("q", "a", {"system": 1})
+    assert [(one.name, one.arguments) for one in call.tool_calls] == [("f", {"n": 1})]
+    assert turns[2] == {
+        "role": "tool",
+        "content": '{"v": 2}',
+        "tool_call_id": call.tool_calls[0].id,
+    }
+
+
+def test_other_contents_are_no_conversation():
+    assert cells(read("a.csv", "question,contents\nq,Chapter 1"), "input") == [[None]]
+
+
+@pytest.mark.parametrize("reference", [None, "r"])
+@pytest.mark.parametrize("column", ["messages", "input"])
+def test_the_last_turn_is_the_answer_for_judges(column, reference):
+    row = lines([{column: [USER, ASSISTANT]} | ({"reference": reference} if reference else {})])
+    graded = read("a.jsonl", row, read_answers)
+    assert cells(graded, "input", "output", "reference") == [[[USER], "a", reference]]
+    assert graded.digest == read("a.jsonl", row).digest
+
+
 def test_one_message_needs_no_list():
     assert turns_in(USER) == [USER]
 
@@ -185,7 +244,12 @@ def test_other_input_is_text(cell):
 
 
 @pytest.mark.parametrize(
-    "cell", ["[{'role': 'user', 'content': 'cut", [USER | {"content": [{"type": "image_url"}]}]]
+    "cell",
+    [
+        "[{'role': 'user', 'content': 'cut",
+        [USER | {"content": [{"type": "image_url"}]}],
+        [{"role": "user", "parts": [{"text": "q"}, {"inlineData": {"data": "AA=="}}]}],
+    ],
 )
 def test_a_conversation_that_cannot_be_sent_is_never_taken_for_text(cell):
     with pytest.raises(ValueError, match=r"not text|neither whole"):

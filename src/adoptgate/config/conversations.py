@@ -1,5 +1,6 @@
 """Conversations as data sets keep them, rewritten as plain messages in OpenAI's chat format."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,11 @@ _ROLES = {
     "function": "tool",
     **dict.fromkeys(("gpt", "ai", "model"), "assistant"),
 }
-_SETTINGS = ("system", "tools", "functions")
+_SETTINGS = {
+    **dict.fromkeys(("system", "systeminstruction", "system_instruction"), "system"),
+    **dict.fromkeys(("tools", "toolconfig"), "tools"),
+    "functions": "functions",
+}
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _OPENS_AS_MESSAGES = re.compile(
     r"""\s*(\{\s*['"]messages['"]:\s*(array\()?)?\[\s*\{\s*['"](role|content)['"]:"""
@@ -32,15 +37,21 @@ def turns_in(cell: Any) -> list[Turn] | None:
         raise ValueError("it opens like a list of messages, but is neither whole JSON nor Python")
     if isinstance(value, dict) and isinstance(value.get("messages"), list):
         value = value["messages"]
+    elif isinstance(value, dict) and _lists_messages(value.get("contents")):
+        value = value["contents"]
     elif isinstance(value, dict) and value.keys() == {"role", "content"} and _role(value):
         value = [value]
-    elif not isinstance(value, list) or not (value is cell or any(map(_is_message, value))):
+    elif not (isinstance(cell, list) or _lists_messages(value)):
         return None
     turns: list[Turn] = []
     for written in value:
         if not isinstance(written, dict):
             raise ValueError("a message has no `role`")
         if written.get("type") == "reasoning":
+            continue
+        results, written = _without_tool_parts(_unwrapped(written), len(turns))
+        turns += results
+        if results and not written["content"]:
             continue
         turn = _turn(written, len(turns))
         if turn["role"] == "tool" and written.get("role") == "function":
@@ -53,9 +64,62 @@ def turns_in(cell: Any) -> list[Turn] | None:
     return turns
 
 
+def _unwrapped(turn: Turn) -> Turn:
+    """LangChain saves all but a message's `type` under `data`."""
+    is_wrapped = turn.keys() == {"type", "data"} and isinstance(turn["data"], dict)
+    return turn["data"] | {"type": turn["type"]} if is_wrapped else turn
+
+
+def _lists_messages(value: Any) -> bool:
+    return isinstance(value, list) and any(map(_is_message, value))
+
+
+def _without_tool_parts(written: Turn, index: int) -> tuple[list[Turn], Turn]:
+    """Anthropic, Bedrock and Gemini have calls and results among a message's parts.
+
+    Gives the results, and the message with its calls where OpenAI has them. Thinking is dropped.
+    """
+    parts = written.get("content") or written.get("parts")
+    if not isinstance(parts, list):
+        return [], written
+    calls: list[Turn] = []
+    results: list[Turn] = []
+    rest = []
+    for part in parts:
+        if call := _block(part, "tool_use", "toolUse", "functionCall", "function_call"):
+            arguments = call.get("input") or call.get("args") or {}
+            call_id = call.get("id") or call.get("toolUseId") or f"call_{index}_{len(calls)}"
+            calls.append({"id": call_id, "name": call.get("name"), "arguments": arguments})
+        elif result := _block(
+            part, "tool_result", "toolResult", "functionResponse", "function_response"
+        ):
+            # Gemini's have no id, and come in the order of the calls.
+            given = map(result.get, ("tool_use_id", "toolUseId", "id"))
+            call_id = next(filter(None, given), f"call_{index - 1}_{len(results)}")
+            said = result.get("content") or [{"json": result.get("response") or {}}]
+            results.append({"role": "tool", "content": _text(said), "tool_call_id": call_id})
+        elif not _is_thinking(part):
+            rest.append(part)
+    return results, written | {"content": rest, "tool_calls": written.get("tool_calls") or calls}
+
+
+def _block(part: Any, *kinds: str) -> Turn | None:
+    """A part names its kind in `type`, or holds its fields under that name."""
+    if not isinstance(part, dict):
+        return None
+    inner = next(filter(None, map(part.get, kinds)), None)
+    return part if part.get("type") in kinds else inner if isinstance(inner, dict) else None
+
+
+def _is_thinking(part: Any) -> bool:
+    is_flagged = isinstance(part, dict) and part.get("thought") is True
+    return is_flagged or bool(_block(part, "thinking", "redacted_thinking", "reasoningContent"))
+
+
 def _is_message(turn: Any) -> bool:
     return isinstance(turn, dict) and (
-        "role" in turn or bool(_role(turn) and ("content" in turn or {"from", "value"} <= {*turn}))
+        "role" in turn
+        or bool(_role(turn) and ("content" in _unwrapped(turn) or {"from", "value"} <= {*turn}))
     )
 
 
@@ -89,11 +153,35 @@ def _turn(written: Turn, index: int) -> Turn:
 def _text(content: Any) -> str:
     if isinstance(content, str):
         return content
-    if isinstance(content, list) and all(
-        isinstance(part, dict) and part.get("type") in _TEXT_PARTS for part in content
-    ):
-        return "\n".join(_text(part.get("text") or part.get("refusal") or "") for part in content)
+    if isinstance(content, list):
+        return "\n".join(map(_part_text, content))
     raise ValueError("a message's `content` is not text")
+
+
+def _part_text(part: Any) -> str:
+    if isinstance(part, dict):
+        if part.get("type") in _TEXT_PARTS:
+            part = part.get("text") or part.get("refusal") or part.get("content") or ""
+        elif part.get("type") is None:  # Gemini's and Bedrock's have none
+            held = part.get("json")
+            part = part.get("text") if held is None else json.dumps(held, ensure_ascii=False)
+    return _text(part if isinstance(part, str) else None)
+
+
+def _column_of(row: dict[str, Any]) -> str | None:
+    if "input" in row:
+        return "input"
+    is_gemini = _lists_messages(structure_in(row.get("contents")))
+    return next(filter(row.get, COLUMNS), "contents" if is_gemini else None)
+
+
+def take_answer(row: dict[str, Any]) -> None:
+    """Makes a conversation's last turn the `output` of a row that has none, if it is an answer."""
+    if "output" not in row and (column := _column_of(row)):
+        with suppress(ValueError):
+            *earlier, last = turns_in(row[column]) or ()
+            if last["role"] == "assistant":
+                row["input"], row["output"] = earlier, last["content"]
 
 
 def as_case(row: dict[str, Any], input_column: str | None) -> list[str]:
@@ -102,7 +190,7 @@ def as_case(row: dict[str, Any], input_column: str | None) -> list[str]:
     `input_column` is what `columns` maps `input` to. A stored answer's row is left as it is.
     Returns the names of the row's parts that a model will not be sent in full.
     """
-    column = "input" if "input" in row else next(filter(row.get, COLUMNS), None)
+    column = _column_of(row)
     if column is None or (column == "input" and "output" in row):
         return []
     cell, whole = row[column], structure_in(row[column])
@@ -127,7 +215,8 @@ def as_case(row: dict[str, Any], input_column: str | None) -> list[str]:
     elif column != "input":
         row["input"] = turns or cell
     beside = row | whole if isinstance(whole, dict) else row
-    return [*filter(beside.get, _SETTINGS)] if turns and "output" not in row else []
+    named = (_SETTINGS.get(name.lower()) for name, value in beside.items() if value)
+    return [*dict.fromkeys(filter(None, named))] if turns and "output" not in row else []
 
 
 def _first_of(listed: Any) -> str:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, compress
 from operator import itemgetter
 from sys import intern
@@ -91,7 +91,9 @@ class Sample:
 _USUAL = ("id", "input", "output", "reference", *conversations.COLUMNS)
 
 
-def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample:
+def read_sample(
+    path: str, content: bytes, aliases: Mapping[str, str], *, is_graded: bool = False
+) -> Sample:
     items: dict[str, Item] = {}
     unsent = Counter[str]()
     reading = tables.read_rows(path, content, ["id"] if "id" in aliases else [], aliases, _USUAL)
@@ -109,12 +111,18 @@ def read_sample(path: str, content: bytes, aliases: Mapping[str, str]) -> Sample
                 Place(path, line),
             )
         digest = _digest_of(row)  # of the row as it was written, which is what locks hold
+        if is_graded:
+            conversations.take_answer(row)
         for part in conversations.as_case(row, aliases.get("input")):
             unsent[part] += 1
         items[item_id] = Item(item_id, line, row, digest)
     if not items:
         raise Invalid("The sample has no items.", "Add a row for each item.", Place(path))
     return Sample(path, list(items.values()), unsent)
+
+
+read_answers = partial(read_sample, is_graded=True)
+"""For a sample that judges grade, where a conversation ends in the answer and not a reference."""
 
 
 def _digest_of(row: tables.Row) -> str:
