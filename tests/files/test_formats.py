@@ -401,6 +401,14 @@ STUDIO = {
     "predictions": [choice(4, "pass")],
 }
 RESPONSES = [response("1", "pass"), response("2", "fail"), response("3", "pass", "draft")]
+
+
+def by_to_json(name, status, *labels):
+    responses = [{"value": label, "user_id": str(who)} for who, label in enumerate(labels, 1)]
+    return {"id": name, "status": status, "fields": {}, "responses": {"verdict": responses}}
+
+
+COMPLETED = by_to_json("a", "completed", "pass", "fail")
 FLAT = {
     "id": "a",
     "verdict.responses": ["pass", "fail", "pass"],
@@ -424,11 +432,12 @@ FLAT = {
             lines([{"external_id": "a", "verdict": RESPONSES, "why": RESPONSES}]),
             {"label": "verdict"},
         ),
+        (json.dumps([COMPLETED, by_to_json("b", "pending", "pass")]), {}),
         (lines([FLAT]), {}),
         (json.dumps({column: [cell] for column, cell in FLAT.items()}), {}),
         (pandas.read_parquet(io.BytesIO(parquet([FLAT]))).to_csv(), {}),
     ],
-    ids=["wide", "studio", "studio csv", "argilla", "argilla 1", "hub", "dict", "hub csv"],
+    ids=["wide", "studio", "studio csv", "argilla", "argilla 1", "json", "hub", "dict", "hub csv"],
 )
 def test_labels_are_the_same_however_they_were_exported(content, columns):
     plain = read("a.csv", "id,annotator,label\na,1,pass\na,2,fail", read_labels)
@@ -456,6 +465,7 @@ def test_numbered_annotators_need_no_mapping_and_their_consensus_is_not_one():
         (lines([FLAT | {"verdict.responses.users": ["1"]}]), "not as Label Studio"),
         # Argilla 2's `to_json` writes drafts and discarded responses like any other.
         (lines([{"id": "a", "responses": {"q": [{"value": 1, "user_id": "u"}]}}]), "drafts"),
+        (lines([COMPLETED, by_to_json("b", "completed", "pass", "pass", "fail")]), "drafts"),
         (lines([{k: v for k, v in FLAT.items() if "status" not in k}]), "flatten=True"),
         (lines([FLAT | {"label": "pass", "verdict.responses.status": ["draft"] * 3}]), "Nobody"),
         (lines([STUDIO | {"annotations": []}]), "Nobody"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from adoptgate.config import tables
@@ -39,10 +40,11 @@ def label_rows(path: str, content: bytes, aliases: Mapping[str, str]) -> Iterato
     found = [*tables.read_rows(path, content, [], {}, [*usual, *map(column_key, own.values())])]
     columns = [*dict.fromkeys(column for _, row in found for column in row)]
     try:
+        _check_no_drafts(path, [row for _, row in found])
         answers = (
             []
             if own.get("annotator", "annotator") in columns
-            else [[*_label_studio(row), *_argilla(path, row)] for _, row in found]
+            else [[*_label_studio(row), *_argilla(row)] for _, row in found]
         )
         if any(answers):
             found = [(line, _fields(row, keeps_id="id" in own)) for line, row in found]
@@ -128,7 +130,7 @@ def _label_studio(row: Row) -> Iterator[Answer]:
                 yield column_key(result["from_name"]), who, result["value"][kind]
 
 
-def _argilla(path: str, row: Row) -> Iterator[Answer]:
+def _argilla(row: Row) -> Iterator[Answer]:
     """A model's suggestions, drafts and discarded responses are not labels."""
     responses: list[tuple[str, Any]] = []
     for column, cell in row.items():
@@ -142,9 +144,8 @@ def _argilla(path: str, row: Row) -> Iterator[Answer]:
             ]
         elif column == "responses" and isinstance(nested := structure_in(cell), dict):
             responses += [(name, one) for name in nested for one in _records(nested[name])]
-            if any("user_id" in one and "status" not in one for _, one in responses):
-                cause = "This export does not say which responses are drafts, or were discarded."
-                raise Invalid(cause, _EXPORT_AGAIN, Place(path))
+            if _unmarked(row) and row.get("status") != "completed":
+                return
         else:  # Argilla 1 has a column for each question, or one list of responses
             for one in _records(cell):
                 by_question = one.get("values") if "user_id" in one else None
@@ -152,6 +153,21 @@ def _argilla(path: str, row: Row) -> Iterator[Answer]:
     for question, one in responses:
         if {"user_id", "value"} <= one.keys() and one.get("status") in (None, "submitted"):
             yield column_key(question), one["user_id"] or "unnamed", one["value"]
+
+
+def _unmarked(row: Row) -> set[str]:
+    """Who responded, where the responses have no status, as in Argilla 2's `to_json`."""
+    nested = structure_in(row.get("responses"))
+    listed = chain(*map(_records, nested.values())) if isinstance(nested, dict) else ()
+    return {one["user_id"] for one in listed if "user_id" in one and "status" not in one}
+
+
+def _check_no_drafts(path: str, rows: list[Row]) -> None:
+    """A set number of submissions completes a record, so one with more people may hold a draft."""
+    people = [(row.get("status"), len(who)) for row in rows if (who := _unmarked(row))]
+    if people and len({number for status, number in people if status == "completed"}) != 1:
+        cause = "This export does not say which responses are drafts, or were discarded."
+        raise Invalid(cause, _EXPORT_AGAIN, Place(path))
 
 
 def _fields(row: Row, *, keeps_id: bool) -> Row:
