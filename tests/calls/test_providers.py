@@ -27,9 +27,10 @@ def refusing(is_odd, status=400):
     return lambda asked: refusal if is_odd(asked.item) else graded(asked)
 
 
-def test_a_provider_that_refuses_2_percent_of_items_gives_a_verdict(gate, api):
+@pytest.mark.parametrize("status", [400, 402, 404])
+def test_a_provider_that_refuses_2_percent_of_items_gives_a_verdict(gate, api, status):
     gate.set_up(api, size=100, section={"max_missing": "5%"}).propose()
-    api.behave = refusing(lambda item: item % 50 == 0)
+    api.behave = refusing(lambda item: item % 50 == 0, status)
     assert gate.run().verdict == "adopt"
     assert len(api.asked) == 200
 
@@ -49,7 +50,7 @@ def test_an_error_that_quotes_an_item_about_credit_is_that_items(desk, api):
 
 
 @pytest.mark.parametrize("concurrency", [1, 16])
-@pytest.mark.parametrize("status", [400, 403, 422, 451])
+@pytest.mark.parametrize("status", [400, 403, 404, 422, 451])
 def test_odd_items_may_come_first(desk, api, status, concurrency):
     desk.endpoint["concurrency"] = concurrency
     api.behave = refusing(lambda item: item < 5, status)
@@ -84,9 +85,10 @@ def test_a_resumed_run_with_only_refused_items_left_does_not_halt(desk, api, by_
 @pytest.mark.parametrize(
     ("size", "concurrency", "most"), [(1, 16, 1), (5, 1, 5), (500, 1, 8), (500, 16, 16)]
 )
-def test_a_bad_request_halts_after_a_few_calls(desk, api, size, concurrency, most):
+@pytest.mark.parametrize("status", [400, 402, 404])
+def test_a_bad_request_halts_after_a_few_calls(desk, api, size, concurrency, most, status):
     desk.endpoint["concurrency"] = concurrency
-    api.behave = refusing(lambda _: True)
+    api.behave = refusing(lambda _: True, status)
     for runs in (1, 2):
         assert isinstance(desk.measure(size), retry.Unavailable)
         assert len(api.asked) <= runs * most
@@ -99,8 +101,9 @@ def test_one_sides_replies_do_not_excuse_the_others_bad_request(desk, api):
     assert len(api.asked) < 80
 
 
-def test_refusals_that_begin_midway_halt(desk, api):
-    api.behave = refusing(lambda item: item >= 40)
+@pytest.mark.parametrize("status", [400, 402, 404])
+def test_refusals_that_begin_midway_halt(desk, api, status):
+    api.behave = refusing(lambda item: item >= 40, status)
     assert isinstance(desk.measure(1000), retry.Unavailable)
     assert len(desk.results) == 40 and len(api.asked) < 100
 

@@ -92,8 +92,7 @@ DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}, {"re
     "refusal",
     [
         error(401, "It is so."),
-        error(402, "It is so."),
-        error(404, "It is so."),
+        error(402, "It is so.", type="billing_error"),
         error(429, "It is so.", code="insufficient_quota"),
         error(429, "It is so.", code="project_spend_limit_exceeded"),
         error(429, "It is so.", details={"error_code": "workspace_spend_limit_reached"}),

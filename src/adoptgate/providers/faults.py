@@ -45,7 +45,7 @@ _STATUS_OF_NAME = {
     "invalid_request": 400,
 }
 # Statuses that say nothing of a request's content. Any other 4xx may be due to one item.
-_ABOUT_THE_ENDPOINT = (401, 404, 405, 407, 410)
+_ABOUT_THE_ENDPOINT = (401, 405, 407, 410)
 _KEY_FIX = "Check the key and what it may use, then run again."
 _REQUEST_FIX = "Check the model's name, `params` and `max_output_tokens`, then run again."
 _FIXES = {
@@ -84,8 +84,11 @@ def of_status(status: int, headers: Mapping[str, str], received: Any) -> Fault:
     # OpenRouter sets credit aside for calls in flight, and answers 402 until they settle.
     if status == 402 and (wait is not None or "in_flight_budget" in written):
         return Fault("rate_limited", cause, reason, wait=wait)
-    if status == 402 or (status in (400, 403, 429) and _SPENT.search(written)):
-        return Fault("fatal", f"{cause}, out of quota", reason, _FIXES[402])
+    is_spent = status in (400, 402, 403, 429) and bool(_SPENT.search(written))
+    if is_spent or status == 402:  # the credit that is left may cover all but a long item
+        return Fault(
+            "fatal", f"{cause}, out of quota", reason, _FIXES[402], may_be_item=not is_spent
+        )
     if status in (400, 403) and _is_filtered(error, reason):
         return Fault("item", FILTERED, reason)
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(written)):

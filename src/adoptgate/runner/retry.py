@@ -137,6 +137,7 @@ OTHER_MODEL_REPLIES = 5
 _COME_BACK = "Run again later. Everything measured so far is kept."
 # How servers refuse an output limit that is too high for the model.
 _LIMIT_REFUSED = ("HTTP 400", "HTTP 422", TOO_LONG)
+_SELDOM_ONE_ITEM = ("HTTP 402", "HTTP 404")
 
 
 class Unavailable(Incomplete):
@@ -214,7 +215,7 @@ class RetryingClient:
                     continue
                 if outcome.kind == "item" or is_limit_refused:
                     return self._logged(outcome)
-                if outcome.may_be_item and not await self._is_bad_request():
+                if outcome.may_be_item and not await self._is_bad_request(outcome):
                     return self._logged(replace(outcome, kind="item"))
                 self._halt_if_final(outcome)
                 if outcome.kind == "rate_limited":
@@ -240,7 +241,7 @@ class RetryingClient:
         async with shared.turn(is_last=self.calls_due() <= 1) as is_marked:
             yield replace(request, cache_key=prefix) if is_marked else request
 
-    async def _is_bad_request(self) -> bool:
+    async def _is_bad_request(self, fault: Fault) -> bool:
         """Whether a refusal is of every request, going by how other items fare.
 
         Refusals come sooner than replies, so this waits for those in flight, holding its slot.
@@ -252,7 +253,9 @@ class RetryingClient:
         if not self._refused_in_a_row:
             return False
         results = max(self._replies, self.results())
-        if not results and self.calls_due() <= 1:
+        # An application may make too few calls to show that a model is retired, or credit spent.
+        cannot_wait = math.isinf(self.calls_due()) and fault.cause.startswith(_SELDOM_ONE_ITEM)
+        if not results and (self.calls_due() <= 1 or cannot_wait):
             return True
         most = BAD_REQUEST_REFUSALS + results // RESULTS_PER_REFUSAL
         return self._refused_in_a_row >= most and self.is_needed()
