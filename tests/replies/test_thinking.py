@@ -107,3 +107,14 @@ def test_time_is_linear(piece):
     started = time.process_time()
     without_thinking("</think>" + piece * 100_000)
     assert time.process_time() - started < 5
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [('<details type="reasoning" done="true">', "</details>"), ("```thinking", "```")],
+)
+def test_a_leading_block_of_thinking(opening, closing):
+    assert without_thinking(f"{opening}\nOslo?\n{closing}\nBergen") == "Bergen"
+    assert without_thinking(f"{opening}\nOslo?") == ""
+    shown = f"Write it so:\n{opening}\nOslo?\n{closing}"
+    assert without_thinking(shown) == shown

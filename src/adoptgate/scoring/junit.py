@@ -25,7 +25,12 @@ _REFERENCE = re.compile(r"&#(?:x([0-9a-fA-F]{1,5})|([0-9]{1,6}));")
 _START = re.compile(r"<test(suites?|case)\b")
 # A package's path, such as Go's `example.com/shop/evals`, may begin outside the tests.
 _PACKAGE = re.compile(r"^[A-Za-z][\w./-]*[./](?=[A-Za-z][\w$+-]*$)", re.ASCII)
-_NOT_RUN = ("notrun", "disabled", "skipped")
+# Some runners say how a test ended only in an attribute.
+_STATUSES: dict[str, Outcome] = {
+    **dict.fromkeys(("notrun", "disabled", "skipped"), "skipped"),
+    **dict.fromkeys(("fail", "failed", "failure"), "failure"),
+    "error": "error",
+}
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def read(
 
 
 def _parse(report: bytes) -> Element:
-    """From the first element, since a banner or a wrong encoding may stand above it."""
+    """From the first element to the last, since a runner may print more above or below them."""
 
     def if_allowed(reference: re.Match[str]) -> str:
         character = chr(int(reference[1], 16) if reference[1] else int(reference[2]))
@@ -73,7 +78,9 @@ def _parse(report: bytes) -> Element:
     text = _COLOUR.sub("", report.decode("utf-16" if is_utf16 else "utf-8", "backslashreplace"))
     text = _REFERENCE.sub(if_allowed, _NOT_XML.sub("", text))
     start = _START.search(text)
-    return fromstring(text[start.start() if start else 0 :])
+    # A second report that was cut short must still be an error.
+    end = re.search(r"</testsuites?>(?=[^<]*+\Z)", text)
+    return fromstring(text[start.start() if start else 0 : end.end() if end else None])
 
 
 def _results(
@@ -124,7 +131,7 @@ def _results(
 def _tests(element: Element, suites: list[Element]) -> Iterator[tuple[Element, list[Element]]]:
     if element.tag == "testcase":
         yield element, suites
-    elif element.tag in ("testsuites", "testsuite"):
+    if element.tag in ("testsuites", "testsuite", "testcase"):  # a test may hold subtests
         for child in element:
             yield from _tests(child, [*suites, element] if element.tag == "testsuite" else suites)
 
@@ -157,8 +164,9 @@ def _result(test: Element, concept: str) -> Result:
     outcome: Outcome = next((one for one in _WORST_FIRST if one in marks), "passed")
     mark = marks.get(outcome)
     message = "" if mark is None else mark.get("message") or (mark.text or "").strip()
-    if outcome == "passed" and test.get("status") in _NOT_RUN:
-        outcome = "skipped"
+    for attribute in ("status", "result"):
+        if outcome == "passed":
+            outcome = _STATUSES.get(test.get(attribute, "").lower(), outcome)
     try:
         seconds = float(test.get("time", ""))
     except ValueError:

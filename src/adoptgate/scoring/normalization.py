@@ -24,6 +24,11 @@ _WRAPPER = re.compile(
     r"<\|(?i:(?:begin|start|end)_(?:of_)?(?:solution|response|box)|return|end)\|>"
     r"|\[END FINAL RESPONSE\]"
 )
+# Open WebUI's block, and a code fence. Their ends are ordinary markup, so they must come first.
+_LEADING_BLOCK = re.compile(
+    r'\s*+(<details type="reasoning".*?(</details>|\Z)|```think(ing)?\n.*?(\n```$|\Z))\s*',
+    re.DOTALL | re.MULTILINE,
+)
 _OPENS_A_QUOTATION = re.compile(r"(^|[^\w.!?])[`\"'\u201c\u2018]\Z")
 _CLOSING_QUOTES = ("`", '"', "'", "\u201d", "\u2019")
 _SENTENCE_END = re.compile(r"(\n|[.!?\u2026\u3002\uff01\uff1f] ?)\Z")
@@ -46,7 +51,8 @@ def without_thinking(reply: str, quoted_from: str = "") -> str:
     `quoted_from` is the text that a judge graded. A tag in it may be a quotation in the reply,
     so it counts only where it opens the reply.
     """
-    text = _final_channel(reply, quoted_from)
+    block = _LEADING_BLOCK.match(reply)
+    text = _final_channel(reply[block.end() :] if block else reply, quoted_from)
     if not _TAG.search(text) or _is_json(text):
         return text
     quotable = {tag[0] for tag in _TAG.finditer(quoted_from)}
