@@ -146,6 +146,9 @@ def test_a_stored_answer_keeps_its_cells():
         repr([USER, ASSISTANT]),
         json.dumps([{"type": "human", "content": USER["content"]}, {"type": "ai", "content": "a"}]),
         json.dumps([{"type": "human", "data": USER}, {"type": "ai", "data": {"content": "a"}}]),
+        json.dumps([USER, {"lc": 1, "id": ["schema", "AIMessage"], "kwargs": {"content": "a"}}]),
+        repr([("human", USER["content"]), ("ai", "a")]),
+        {"model": "m", "input": [USER, {"role": "Chatbot", "content": "a"}]},
         {"contents": [USER, {"role": "model", "parts": ["a"]}]},
         str(pandas.Series([USER, ASSISTANT]).to_numpy()),
         [USER | {"tool_calls": None, "name": "x"}, {"type": "ai", "content": "a"}],
@@ -450,9 +453,10 @@ def test_negative_labels_in_an_array_that_numpy_printed():
     assert [float(rows["a"].value) for rows in labels.by_rater.values()] == [1, -1]
 
 
-def test_numbered_annotators_need_no_mapping_and_their_consensus_is_not_one():
-    labels = read("a.csv", "id,Rater 1,Rater 2,label\na,1,0,1", read_labels)
-    assert [*labels.by_rater] == ["rater_1", "rater_2"]
+@pytest.mark.parametrize(("mark", "key"), [(" ", "_"), ("-", "-"), (" #", "_#")])
+def test_numbered_annotators_need_no_mapping_and_their_consensus_is_not_one(mark, key):
+    labels = read("a.csv", f"id,Rater{mark}1,Rater{mark}2,label\na,1,0,1", read_labels)
+    assert [*labels.by_rater] == [f"rater{key}1", f"rater{key}2"]
 
 
 @pytest.mark.parametrize(
@@ -477,3 +481,7 @@ def test_numbered_annotators_need_no_mapping_and_their_consensus_is_not_one():
 def test_labels_in_doubt_are_refused(content, says):
     with pytest.raises(Invalid, match=says):
         read("a", content, read_labels)
+
+
+def test_pairs_are_messages_only_if_each_names_a_role():
+    assert turns_in('[["ai", "artificial intelligence"], ["ml", "machine learning"]]') is None

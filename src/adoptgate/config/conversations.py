@@ -17,7 +17,7 @@ _ROLES = {
     "developer": "system",
     "human": "user",
     "function": "tool",
-    **dict.fromkeys(("gpt", "ai", "model"), "assistant"),
+    **dict.fromkeys(("gpt", "chatgpt", "ai", "model", "bot", "chatbot"), "assistant"),
 }
 _SETTINGS = {
     **dict.fromkeys(("system", "systeminstruction", "system_instruction"), "system"),
@@ -37,19 +37,21 @@ def turns_in(cell: Any) -> list[Turn] | None:
         raise ValueError("it opens like a list of messages, but is neither whole JSON nor Python")
     if isinstance(value, dict) and isinstance(value.get("messages"), list):
         value = value["messages"]
-    elif isinstance(value, dict) and _lists_messages(value.get("contents")):
-        value = value["contents"]
+    elif isinstance(value, dict) and _lists_messages(
+        listed := value.get("contents") or value.get("input")  # a Gemini or a Responses request
+    ):
+        value = listed
     elif isinstance(value, dict) and value.keys() == {"role", "content"} and _role(value):
         value = [value]
     elif not (isinstance(cell, list) or _lists_messages(value)):
         return None
     turns: list[Turn] = []
-    for written in value:
+    for written in map(_unwrapped, value):
         if not isinstance(written, dict):
             raise ValueError("a message has no `role`")
         if written.get("type") == "reasoning":
             continue
-        results, written = _without_tool_parts(_unwrapped(written), len(turns))
+        results, written = _without_tool_parts(written, len(turns))
         turns += results
         if results and not written["content"]:
             continue
@@ -64,14 +66,22 @@ def turns_in(cell: Any) -> list[Turn] | None:
     return turns
 
 
-def _unwrapped(turn: Turn) -> Turn:
-    """LangChain saves all but a message's `type` under `data`."""
-    is_wrapped = turn.keys() == {"type", "data"} and isinstance(turn["data"], dict)
-    return turn["data"] | {"type": turn["type"]} if is_wrapped else turn
+def _unwrapped(turn: Any) -> Any:
+    """LangChain has three more ways to write a message."""
+    match turn:
+        case {"type": str(kind), "data": {"content": _} as fields}:
+            return {**fields, "type": kind}
+        case {"lc": 1, "id": [*_, str(name)], "kwargs": dict(fields)}:
+            return fields | {"type": name.removesuffix("Message")}
+        case [str(role), str(content)] if role in _ROLES:
+            return {"role": role, "content": content}
+    return turn
 
 
 def _lists_messages(value: Any) -> bool:
-    return isinstance(value, list) and any(map(_is_message, value))
+    if not (isinstance(value, list) and value):
+        return False
+    return any(map(_is_message, value)) or all(_is_message(_unwrapped(one)) for one in value)
 
 
 def _without_tool_parts(written: Turn, index: int) -> tuple[list[Turn], Turn]:
@@ -118,8 +128,7 @@ def _is_thinking(part: Any) -> bool:
 
 def _is_message(turn: Any) -> bool:
     return isinstance(turn, dict) and (
-        "role" in turn
-        or bool(_role(turn) and ("content" in _unwrapped(turn) or {"from", "value"} <= {*turn}))
+        "role" in turn or bool(_role(turn) and ("content" in turn or {"from", "value"} <= {*turn}))
     )
 
 
@@ -179,7 +188,7 @@ def take_answer(row: dict[str, Any]) -> None:
     """Makes a conversation's last turn the `output` of a row that has none, if it is an answer."""
     if "output" not in row and (column := _column_of(row)):
         with suppress(ValueError):
-            *earlier, last = turns_in(row[column]) or ()
+            *earlier, last = turns_in(row[column]) or []
             if last["role"] == "assistant":
                 row["input"], row["output"] = earlier, last["content"]
 

@@ -15,7 +15,7 @@ from adoptgate.text import code, codes
 Answer = tuple[str, Any, Any]
 """A question, who answered it, and with what."""
 
-_NUMBERED = re.compile(r"(annotator|rater|labell?er|reviewer|coder|human|label)(_?\d+|_[a-z])")
+_NUMBERED = re.compile(r"(annotator|rater|labell?er|reviewer|coder|human|label)([_#-]*\d+|_[a-z])")
 _EXPORT_AGAIN = (
     "From Label Studio, export JSON. From Argilla 2, save `records.to_datasets()` as Parquet, or "
     "`records.to_list(flatten=True)` as JSON."
@@ -40,12 +40,9 @@ def label_rows(path: str, content: bytes, aliases: Mapping[str, str]) -> Iterato
     found = [*tables.read_rows(path, content, [], {}, [*usual, *map(column_key, own.values())])]
     columns = [*dict.fromkeys(column for _, row in found for column in row)]
     try:
-        _check_no_drafts(path, [row for _, row in found])
-        answers = (
-            []
-            if own.get("annotator", "annotator") in columns
-            else [[*_label_studio(row), *_argilla(row)] for _, row in found]
-        )
+        exported = [] if own.get("annotator", "annotator") in columns else found
+        _check_no_drafts(path, [row for _, row in exported])
+        answers = [[*_label_studio(row), *_argilla(row)] for _, row in exported]
         if any(answers):
             found = [(line, _fields(row, keeps_id="id" in own)) for line, row in found]
     except (TypeError, AttributeError, LookupError, ValueError) as error:
