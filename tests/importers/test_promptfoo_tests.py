@@ -184,3 +184,18 @@ def test_a_file_with_no_tests_is_refused(project, content):
     project.write("c.yaml", content)
     assert project.cli("import", "c.yaml", "--out", "out").code == 2
     assert not (project.root / "out").exists()
+
+
+def test_a_prompt_may_test_a_variable_that_a_case_lacks(project):
+    prompt = "{% if hint %}{{ hint }} {% endif %}{% for n in notes %}{{ n }}{% endfor %}{{ q }}"
+    tests = [{"vars": {"q": "Why?"}}, {"vars": {"q": "Why?", "hint": "Think."}}]
+    project.write("a.yaml", json.dumps({"prompts": [prompt], "tests": tests}))
+    _, sample, _ = run_import(project, "a.yaml")
+    assert [item.text("input") for item in sample.items] == ["Why?", "Think. Why?"]
+
+
+def test_a_value_whose_spaces_matter_is_left_out(project):
+    tests = [{"vars": {"q": "Well?"}, "assert": [{"type": "contains", "value": " no "}]}]
+    project.write("a.yaml", json.dumps(tests))
+    result, _, checks = run_import(project, "a.yaml")
+    assert not checks and "1 assertion" in result.output

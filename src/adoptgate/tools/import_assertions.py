@@ -74,6 +74,9 @@ def _case_checks(kind: str, value: Any, render: Callable[[str], str]) -> list[Ca
         written = as_cell(one)
         if not (isinstance(written, str) and (filled := render(written)).strip()):
             raise LeftOut(f"of type `{kind}` whose value is not text")
+        # A check trims its value, and would find " no " in "know".
+        if "contains" in kind and filled != filled.strip(" "):
+            raise LeftOut(f"of type `{kind}` whose value has a space at an end")
         return filled
 
     if (form := _TEXT.fullmatch(kind)) and not (form["not"] and form["of"] == "all"):

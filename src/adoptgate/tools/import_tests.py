@@ -283,8 +283,15 @@ def _nested(variables: tables.Row) -> tables.Row:
     return {n: _VARIABLE.sub(named, v) if isinstance(v, str) else v for n, v in variables.items()}
 
 
+class _Unset(jinja2.StrictUndefined):
+    """A template may test a variable that is not set, or loop over it, but not print it."""
+
+    __bool__ = jinja2.Undefined.__bool__  # type: ignore[assignment]
+    __iter__ = jinja2.Undefined.__iter__  # type: ignore[assignment]
+
+
 _NUNJUCKS = ImmutableSandboxedEnvironment(
-    undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_printed
+    undefined=_Unset, keep_trailing_newline=True, finalize=_printed
 )
 _NUNJUCKS.filters["dump"] = _dump = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
 
