@@ -35,6 +35,12 @@ def test_a_provider_that_refuses_2_percent_of_items_gives_a_verdict(gate, api, s
     assert len(api.asked) == 200
 
 
+def test_credit_that_runs_out_near_the_end_is_named(gate, api):
+    gate.set_up(api, size=100).propose()
+    api.behave = lambda asked: error(402) if len(api.asked) > 120 else graded(asked)
+    assert "Add credit" in gate.run().output
+
+
 def test_a_file_that_opens_with_a_refused_topic_gives_a_verdict(gate, api):
     gate.set_up(api, size=120, section={"max_missing": "20%", "rules": [LOOSE]}).propose()
     api.behave = refusing(lambda item: item < 20)

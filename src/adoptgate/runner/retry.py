@@ -253,12 +253,13 @@ class RetryingClient:
         if not self._refused_in_a_row:
             return False
         results = max(self._replies, self.results())
+        is_seldom = fault.cause.startswith(_SELDOM_ONE_ITEM)
         # An application may make too few calls to show that a model is retired, or credit spent.
-        cannot_wait = math.isinf(self.calls_due()) and fault.cause.startswith(_SELDOM_ONE_ITEM)
+        cannot_wait = is_seldom and math.isinf(self.calls_due())
         if not results and (self.calls_due() <= 1 or cannot_wait):
             return True
         most = BAD_REQUEST_REFUSALS + results // RESULTS_PER_REFUSAL
-        return self._refused_in_a_row >= most and self.is_needed()
+        return self._refused_in_a_row >= most and (is_seldom or self.is_needed())
 
     async def _pace(self) -> None:
         """Each failed attempt counts against the cap, so an outage is probed one call at a time."""
