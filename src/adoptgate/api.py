@@ -10,7 +10,7 @@ from threading import Event
 from typing import Any
 
 from adoptgate.cli import options
-from adoptgate.config.datasets import read_sample, read_scores
+from adoptgate.config.datasets import read_answers, read_scores
 from adoptgate.errors import Invalid
 from adoptgate.tools import score as scoring
 from adoptgate.tools.score_report import score_report
@@ -35,7 +35,7 @@ def score(
                 host,
                 gate,
                 options.head_commit(host, gate, head),
-                lambda columns: read_sample("rows", answers, columns),
+                lambda columns: read_answers("rows", answers, columns),
                 columns={},
                 recorded=recorded,
                 sync=push,

@@ -222,3 +222,24 @@ def test_init_maps_the_columns_of_a_file_that_has_the_labels_too(project, server
     )
     frozen = project.cli("freeze")
     assert frozen.code == 0, frozen.output
+
+
+def test_judges_grade_the_last_turn_of_a_conversation(project, server):
+    chats = [
+        {"messages": [{"role": "user", "content": q}, {"role": "assistant", "content": a}]}
+        for q, a, _ in ANSWERS
+    ]
+    project.write("chats.jsonl", chats)
+    init(project, server, "judge", "chats.jsonl")
+    project.register()
+    result = project.cli("score", "--sample", "chats.jsonl", out=True)
+    assert result.code == 0, result.output
+    scores = [row.split(",")[1] for row in result.read("scores.csv").splitlines()[1:]]
+    assert [*map(float, scores)] == [score / 10 for *_, score in ANSWERS]
+    assert not any("<reference" in str(received.body) for received in server.received)
+    assert (
+        project.cli(
+            "sheet", "--sample", "chats.jsonl", "--annotator", "first", "--out", "sheet.csv"
+        ).code
+        == 0
+    )

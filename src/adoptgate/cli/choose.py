@@ -163,7 +163,7 @@ def rank_command(
       adoptgate rank --sample answers.csv --scores scores.csv --scale 1 5
       adoptgate rank --sample cases.jsonl --model lab/small --model lab/big
     """
-    from adoptgate.config.datasets import read_sample, read_scores
+    from adoptgate.config.datasets import read_answers, read_sample, read_scores
     from adoptgate.tools import files
     from adoptgate.tools.rank_report import rank_report
     from adoptgate.tools.rank_scores import Choices
@@ -174,7 +174,7 @@ def rank_command(
     if scores and models:
         raise click.UsageError("--scores are for stored answers, so they do not go with --model.")
     of_scores = options.pop_score_columns(columns)
-    items = files.read_data(read_sample, sample, columns)
+    items = files.read_data(read_sample if models else read_answers, sample, columns)
     choices = Choices(by, vendors, keep_own_vendor, dimension)
     if scores and scale:
         from adoptgate.tools.rank import recorded_scoresheet

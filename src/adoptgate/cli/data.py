@@ -189,12 +189,12 @@ def sheet_command(
 
 def _to_label(sample: Path | None, criteria: Path | None) -> tuple[Sample, list[str]]:
     """The answers, and the dimensions of the gate's judges. With `sample`, no gate is needed."""
-    from adoptgate.config.datasets import read_sample
+    from adoptgate.config.datasets import read_answers
     from adoptgate.config.snapshot import Snapshot
     from adoptgate.git import WorkTree
     from adoptgate.tools.files import read_file
 
-    answers = read_sample(str(sample), read_file(sample), {}) if sample else None
+    answers = read_answers(str(sample), read_file(sample), {}) if sample else None
     try:
         with options.host() as host:
             files, path = WorkTree(host.repository.root), options.gate_path(host, criteria)

@@ -161,7 +161,7 @@ def score_command(
     Example:
       adoptgate score --sample this-week.jsonl --out this-week
     """
-    from adoptgate.config.datasets import read_sample, read_scores
+    from adoptgate.config.datasets import read_answers, read_scores
     from adoptgate.tools.files import read_data
     from adoptgate.tools.score import score
     from adoptgate.tools.score_report import SCORES, clear_scores, score_report, scores_csv
@@ -174,7 +174,7 @@ def score_command(
     with options.host() as host:
         gate = options.gate_path(host, criteria)
         commit = options.head_commit(host, gate, head)
-        read = partial(read_data, read_sample, sample)
+        read = partial(read_data, read_answers, sample)
         batch = score(host, gate, commit, read, columns=columns, recorded=recorded, sync=push)
     gc.collect()  # the runner's reference cycles still hold the answers
     report, measured = score_report(batch), batch.grades.table.render(batch.grades.ids)

@@ -11,7 +11,14 @@ from typing import Any, Self, TypeVar
 from adoptgate import digests
 from adoptgate.config import documents, limits
 from adoptgate.config.criteria import KINDS, Criteria, Frozen, Lock
-from adoptgate.config.datasets import Ratings, Sample, read_labels, read_sample, read_scores
+from adoptgate.config.datasets import (
+    Ratings,
+    Sample,
+    read_answers,
+    read_labels,
+    read_sample,
+    read_scores,
+)
 from adoptgate.config.dimension_labels import in_dimension, read_dimension_labels
 from adoptgate.config.documents import Document, Key
 from adoptgate.config.fields import DataFile, Numeral, Strict, Text, plain
@@ -293,11 +300,14 @@ class Snapshot:
         return [path for path in paths if self._version(path) != other.version(path)]
 
     def sample(self, section: str) -> Sample:
-        return self._registered(f"{section}.sample", read_sample)
+        return self._sample(f"{section}.sample")
 
     def dev_sample(self, section: str) -> Sample | None:
         key = f"{section}.dev_sample"
-        return self._registered(key, read_sample) if key in self.criteria.data_files else None
+        return self._sample(key) if key in self.criteria.data_files else None
+
+    def _sample(self, key: str) -> Sample:
+        return self._registered(key, read_sample if key.startswith("model_swap.") else read_answers)
 
     def baseline(self) -> Ratings:
         return self._registered("judge_swap.baseline", read_scores)
@@ -326,7 +336,7 @@ class Snapshot:
         """Any of the criteria's `data_files`."""
         role = key.partition(".")[2]
         if role in ("sample", "dev_sample"):
-            return self._registered(key, read_sample)
+            return self._sample(key)
         return self.baseline() if role == "baseline" else self.labels()
 
     def recorded(self, file: DataFile, reader: Reader[Data]) -> Data:
