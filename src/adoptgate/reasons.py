@@ -66,8 +66,8 @@ _TRY_ANOTHER = (
     f"If a rule was a mistake, first merge {_RETRY}."
 )
 _FILL_THE_GAPS = (
-    "Run again to retry only the failed calls. Replies that stay unreadable, cut off or refused "
-    "need a change to the lineup, which starts a new trial from scratch."
+    "The report gives the causes. Run again to retry only the failed calls. Replies that stay "
+    "unreadable, cut off or refused need a change to the lineup, and skipped tests must run."
 )
 _STANDS = "Not adopted: an earlier rejection stands"
 _CALIBRATE = "Run `adoptgate calibrate --push`."
@@ -117,8 +117,9 @@ _OF_A_TRIAL = {
         "`exceptions`.",
     ),
     "no_model_called": Wording(
-        "The lineup names {named:code}, but the candidate made no call through the meter.",
-        "Have the code take its address from `OPENAI_BASE_URL` or the like, or `ADOPTGATE_URL`.",
+        "The candidate made no call through the meter, so its model was not measured.",
+        "Turn off any cache or mock, and take the address from `OPENAI_BASE_URL` or the like, "
+        "or `ADOPTGATE_URL`. If the code cannot, first merge `meter: false`.",
     ),
     "model_meets_rules": Wording(
         "{model:code} meets its absolute rules on {cases:count case}.",

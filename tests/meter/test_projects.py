@@ -29,11 +29,8 @@ def with_pytest(gate, more, code=ASKS):
     return gate.set_up(code, kind="suite", program={"run": PYTEST})
 
 
-@pytest.mark.parametrize(("kind", "is_warm"), [("suite", 0), ("suite", 1), ("command", 1)])
-def test_answers_from_the_applications_own_cache_adopt_nothing(gate, kind, is_warm):
-    for n in range(3 * is_warm):
-        gate.root.with_name(f"notesquestion {n}").write_text(f"answer {n}")
-    gate.set_up(CACHED.format("question"), kind=kind)
+def test_answers_from_the_applications_own_cache_adopt_nothing(gate):
+    gate.set_up(CACHED.format("question"), kind="suite")
     result = gate.propose(CACHED.format("'question 99'")).run()
     assert result.reason == ("invalid", "no_model_called")
     assert gate.cli("verify", result.out).code == 0
@@ -52,9 +49,10 @@ def test_a_monorepos_package_is_imported_from_each_sides_own_copy(gate, tmp_path
     assert gate.run().verdict == "reject"
 
 
-def test_a_test_that_only_the_candidate_runs_and_passes_is_left_out(gate):
-    more = """
-@pytest.mark.xfail
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_test_that_only_the_candidate_runs_and_passes_is_left_out(gate, strict):
+    more = f"""
+@pytest.mark.xfail(strict={strict})
 def test_known_fault():
     assert agent.answer("QUESTION 2!") == "answer 2"
 

@@ -89,6 +89,9 @@ def test_text_that_reads_differently_is_told_apart(check, passes, fails):
         ("1.2 million", "1200000"),
         ("It is .5, as of v1.2.3", "0.5"),
         ("10-3=7", "7"),
+        ("The answer is [42]", "42"),
+        ("As [1] says, it is 42", "42"),
+        (r"-\,4", "-4"),
         ("负14", "-14"),
     ],
 )
@@ -102,6 +105,7 @@ def test_a_whole_number_is_read(answer, expected):
         *("3/4", "12:30", "3-5", "2024-01-05", "1.2.3", "1,2,3", "2^10", "10\xb2", "1\xbd"),
         *("3万5000", "3万", "$5k", r"\frac{1}{2}", "2 and a half", "7 or 3/4", "2 Millionen"),
         *("3 / 4", "10**3", "14 万", "14 млн", "√2", "3分之1", "2 bn"),
+        *("2π", r"2\pi", r"3\sqrt{2}", "3 dozen", "It is 42 [1].", "It is 42.[1][2]"),
     ],
 )
 def test_a_piece_of_a_number_is_never_read(answer):

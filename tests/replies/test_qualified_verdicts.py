@@ -24,6 +24,7 @@ BRACKETS, PLAIN = graded(r"\[\[(\d+)\]\]"), graded(SCORE)
         (CORRECT, "I don\u2019t think that this answer is correct."),
         *[(CORRECT, f"{hedge} correct.") for hedge in ("Kind of", "Borderline", "It should be")],
         (CORRECT, "Verdict: correct, but only partially"),
+        *[(CORRECT, reply) for reply in ("Correct but incomplete", "Correct: 0")],
         (labelled("(?:partially )?(pass|fail)"), "partially pass"),
         (BRACKETS, "Rating: [[6]]\nBest case: [[10]]"),
         (graded(r"Score: ([\d.]+)"), "Score: 4.5 z 5"),

@@ -89,9 +89,10 @@ _IN_TEXT = re.compile(
     rf"(?P<digits>(?:(?<![\w.])\.)?(?:\d{{1,3}}(?: \d{{3}}(?!\d))++|\d++)(?:(?:{_JOINER})\d++)*+)"
     r"(?:[ -](?P<unit>(?i:hundred|thousand|million|billion|trillion))\b)?"
     r"(?P<more>[\xb2\xb3\xb9\u2070-\u207b]| ?[\xbc-\xbe\u2150-\u215e]| ?[十百万萬億亿만억]"
-    r"|千(?![克米瓦])|(?:[kKMBT]| ?bn)\b| and a half"
-    r"| (?i:thousand|mill?i[aoó]\w+|mio|mrd|lakh|crore|тыс|млн|млрд)\b)?"
+    r"|千(?![克米瓦])|(?:[kKMBT]| ?bn)\b| and a half| ?(?:π|\\pi\b)"
+    r"| (?i:dozen|thousand|mill?i[aoó]\w+|mio|mrd|lakh|crore|тыс|млн|млрд)\b)?"
 )
+_LATEX = {"{,}": ",", "-\\,": "-", "\\,": " ", "\\sqrt{": "√"}
 _UNITS = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _WITH_THOUSANDS = re.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<mark>[,.'_ ])(?:\d{2,3}(?P=mark))*\d{3})"
@@ -115,7 +116,8 @@ def parse_number(written: str, largest: float = math.inf) -> float:
 
 def last_in(text: str) -> float | None:
     """The last number in normalized text. None if it is no one number, like `3/4` or `1.2.3`."""
-    text = text.replace("{,}", ",").replace("\\,", " ")  # LaTeX's thousands separators
+    for latex, plain in _LATEX.items():
+        text = text.replace(latex, plain)
     for found in reversed([*_IN_TEXT.finditer(text)]):
         before, sign = text[max(0, found.start() - 2) : found.start()], found["sign"] or ""
         letter = before.removesuffix("^")[-1:]

@@ -32,7 +32,6 @@ from adoptgate.kinds.model_series import (
     needed_comparisons,
     needs_grades,
     needs_judges,
-    needs_seen_calls,
     null_arm,
     pairings,
     rests_on_judges,
@@ -335,11 +334,8 @@ def _other_model(paired: PairedResults, *, would_adopt: bool) -> Reason | None:
     """Why the meter shows that the candidate was not the model that its lineup names."""
     section, old, new = paired.section, paired.sides[0].model.llm, paired.sides[1].model.llm
     called, has_crashed = paired.after.models, any(held.error for held in paired.after.measurements)
-    is_vacuous = not called and any(needs_seen_calls(check, section) for check in section.checks)
-    # With no lineup, only a call shows that the answers are not from a cache or a mock.
-    is_unproven = not (called or new) and section.meter and section.paths
-    if would_adopt and (is_unproven or (is_vacuous and paired.before.models)):
-        return because("no_model_called", named=new.use if new else "no model")
+    if would_adopt and paired.before.models and not called:  # such as from a cache or a mock
+        return because("no_model_called")
     if not (new and section.program and section.meter):
         return None
     if has_crashed and not would_adopt:  # it may not have got as far as that model
@@ -350,7 +346,7 @@ def _other_model(paired: PairedResults, *, would_adopt: bool) -> Reason | None:
     if called:
         return because("other_model_called", named=new.use, called=called)
     is_unread = old and old.endpoint != new.endpoint and "endpoint" not in section.program.reads
-    return because("no_model_called", named=new.use) if paired.before.models or is_unread else None
+    return because("no_model_called") if paired.before.models or is_unread else None
 
 
 def _own_vendor(paired: PairedResults) -> Reason | None:

@@ -34,6 +34,7 @@ _CHARACTER_CODE = re.compile(r"\\[uUxN]")
 _WORKING = re.compile(r"\A.*^#### ", re.DOTALL | re.MULTILINE)
 _ESCAPE = re.compile(r"\\([-$%.#_()\[\]])|\\!")  # Markdown's and LaTeX's
 _FOOTNOTE = re.compile(r"\[\^\d+\]|【[\d:]+†[^】]{0,80}】")
+_CITATION = re.compile(r"(?:\[\d{1,2}(?:, ?\d{1,2})*\])+")
 _NOTHING = object()
 
 
@@ -87,7 +88,7 @@ def _about_a_value(check: Check, item: Item, value: Any) -> bool:
         text = text if _is_exact(check.matches) else normalized(text)
         return bool(regex.search(pattern(check, item), text, flags, timeout=PATTERN_SECONDS))
     if check.number:
-        targets, found = wanted_numbers(check, item), last_in(_as_rendered(normalized(text)))
+        targets, found = wanted_numbers(check, item), _last_number(text)
         return found is not None and any(
             abs(found - target) <= check.tolerance + 4 * math.ulp(abs(target) + check.tolerance)
             for target in targets
@@ -119,6 +120,13 @@ def _has_text(check: Check, alternatives: set[str], answer: str) -> bool:
 
 def _as_rendered(text: str) -> str:
     return without_emphasis(_ESCAPE.sub(r"\1", _FOOTNOTE.sub("", text)))
+
+
+def _last_number(answer: str) -> float | None:
+    """None if it is in brackets after another number, since it may then be a citation."""
+    text = _as_rendered(normalized(answer))
+    found, outside = last_in(text), last_in(_CITATION.sub(" ", text))
+    return found if outside in (None, found) else None
 
 
 def _count_words(text: str) -> int:

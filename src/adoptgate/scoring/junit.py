@@ -164,6 +164,8 @@ def _result(test: Element, concept: str) -> Result:
     outcome: Outcome = next((one for one in _WORST_FIRST if one in marks), "passed")
     mark = marks.get(outcome)
     message = "" if mark is None else mark.get("message") or (mark.text or "").strip()
+    if message.startswith("[XPASS(strict)]"):  # pytest fails a test for no longer failing
+        outcome, message = "passed", ""
     for attribute in ("status", "result"):
         if outcome == "passed":
             outcome = _STATUSES.get(test.get(attribute, "").lower(), outcome)

@@ -89,7 +89,7 @@ _DOUBT_JUST_BEFORE = re.compile(
 )
 _DOUBT_JUST_AFTER = re.compile(
     rf" ?\?|-?ish\b| (only )?({_CONDITIONS}|değil)|,? \(?(but )?(only )?{_HEDGES} ?([.,;)\d]|$)"
-    r"|, (only if|unless|assuming|except)\b|: (no|false)\W*$"
+    r"|, (only if|unless|assuming|except)\b|: (no|false|0)\W*$"
     r"| ?\xb1| or (so|higher|lower|more|less)\b"
     r"|分?(吗|与否|左右)|(では|じゃ|とは言え)(ない|ありません|ません)|かも|\w? ?(아니|아닙|않)"
 )
@@ -98,8 +98,8 @@ _RESERVED = re.compile(
     r"[ ,(-]+(?:but )?(?:(?:with|avec|sous|mit|unter|con|com|met)[ -](?:(?!no |zero )\w+ ){0,2}"
     r"(?:r[eé]serv|riserv|ressalva|caveat|condition|qualification|exception|concern|warning|notes"
     r"|vorbehalt|voorbehoud|einschränk)"
-    r"|(?:except|apart from|aside from|only for|subject to|pending|in spirit|up to a point"
-    r"|to (?:a|some) (?:degree|extent)|for the most part)\b"
+    r"|(?:except|incomplete|apart from|aside from|only for|subject to|pending|in spirit"
+    r"|up to a point|to (?:a|some) (?:degree|extent)|for the most part)\b"
     r"|(?:(?:conditional|provisional|tentative|marginal|partial|weak)(?:ly)?|borderline"
     r"|sort of|kind of|i think|i guess) ?(?:[.,;)]|$))"
 )
