@@ -18,7 +18,7 @@ from tests.support.billing import PRICE
 from tests.support.gates import MODELS, SAMPLE, JudgeGate
 from tests.support.labelled_gates import LabelledJudges, labelled
 from tests.support.model_gates import ModelGate, good
-from tests.support.project import CRITERIA, LINEUP, ledger_index
+from tests.support.project import CRITERIA, LINEUP, ledger_index, refuse_pushes
 from tests.support.waiting import PATIENCE
 
 SIZE = 40
@@ -77,6 +77,29 @@ def test_a_waiting_trial_is_collected_by_another_runner(gate, api, tmp_path, nam
     assert last.cli("verify", result.out).code == 0
     assert_paid_once(api, gate, 2 * SIZE)
     assert "question" not in str(ledger_index(gate.origin))
+
+
+def test_a_run_that_was_taken_over_does_not_later_overwrite_its_line(
+    gate, api, tmp_path, monkeypatch, days_pass
+):
+    gate.set_up(api, **lab(api))
+    clones, real_close, hooks = fresh_clones(gate, tmp_path), Session.close, []
+    first = next(clones)
+
+    def close_too_late(*arguments):
+        hooks.append(refuse_pushes(gate.origin))
+        return real_close(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "close", close_too_late)
+        assert first.run("--push").reason == ("incomplete", "not_recorded")
+    hooks[0].unlink()
+    days_pass(1)
+    assert next(clones).run("--push").verdict == "adopt"
+    first.propose("other")
+    assert first.run("--push").verdict == "adopt"
+    assert next(clones).run("--push").verdict == "adopt"
+    assert_paid_once(api, gate, 3 * SIZE)
 
 
 def test_a_waiting_batch_counts_against_the_30_day_cap(gate, api, tmp_path):

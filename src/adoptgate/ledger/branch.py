@@ -8,7 +8,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
@@ -86,6 +86,8 @@ class Write(NamedTuple):
 class _Tip:
     commit: str | None
     entries: list[Entry]
+    lines: dict[tuple[str, int], bytes] = field(default_factory=dict)
+    """By run and revision, as stored, so that a line in an earlier format is never rewritten."""
 
 
 class Ledger:
@@ -93,8 +95,6 @@ class Ledger:
         """Reads the local and the remote-tracking branch. With `sync`, it fetches and pushes."""
         self._repository, self.is_synced = repository, sync
         self._local = self._remote = _Tip(None, [])
-        self._lines: dict[tuple[str, int], bytes] = {}
-        """Each entry as it is stored, so that a line in an earlier format is never rewritten."""
         self.entries: list[Entry] = []
         """In the order that they landed."""
         self.refresh()
@@ -212,14 +212,15 @@ class Ledger:
             )
         lines = index.splitlines()
         parsed = [*map(formats.read_entry, lines)]
-        self._lines |= {(e.run, e.revision): line for e, line in zip(parsed, lines, strict=True)}
-        return _Tip(commit, parsed)
+        stored = {(e.run, e.revision): line for e, line in zip(parsed, lines, strict=True)}
+        return _Tip(commit, parsed, stored)
 
     def _commit(self, write: Write) -> str:
         revisions = {entry.run: entry.revision + 1 for entry in self.entries}
         new = [e.model_copy(update={"revision": revisions.get(e.run, 0)}) for e in write.entries]
         index = _joined(self.entries, new)
-        lines = [self._lines.get((entry.run, entry.revision)) or entry.line() for entry in index]
+        stored = self._local.lines | self._remote.lines  # both may have revised the same line
+        lines = [stored.get((entry.run, entry.revision)) or entry.line() for entry in index]
         at_the_top = {INDEX: b"\n".join([*lines, b""]), "README.md": _front_page(index)}
         subject = f"Record {new[-1].trial[:7]}: {new[-1].state}" if new else "Join two ledgers"
         parents = self._parents()
