@@ -57,7 +57,7 @@ _WHOLE_HISTORY = ("--depth=100000000", "--filter=blob:none")
 _MOST_LINKS = 40
 _ROLES = ("AUTHOR", "COMMITTER")
 LINK_MODE = "120000"
-_FOLDER_MODE, _SUBMODULE_MODE = "040000", "160000"
+_FOLDER_MODE, _SUBMODULE_MODE, _EXECUTABLE_MODE = "040000", "160000", "100755"
 _TREES_KEPT = 256
 _ID = re.compile(r"[0-9a-f]{40,64}")
 
@@ -215,7 +215,10 @@ class Repository:
         return next(iter(self.changes(commit, paths, most=1)), None)
 
     def with_link_targets(self, commit: str, paths: Sequence[str]) -> list[str]:
-        """The paths, any symbolic link on the way to them or inside them, and where it leads."""
+        """The paths, any symbolic link on the way to them or inside them, and where it leads.
+
+        A submodule on the way is included too, since only its commit shows a change inside it.
+        """
         found, pending = {*paths}, {*paths}
         for _ in range(_MOST_LINKS):
             inside = [link for path in pending for link in self._links_in(commit, path)]
@@ -226,6 +229,7 @@ class Repository:
                         written = os.fsdecode(self.read(entry.id) or b"")
                         target = posixpath.join(posixpath.dirname(link), written)
                         reached.add(posixpath.normpath(target + path[len(link) :]))
+                    if entry and entry.mode in (LINK_MODE, _SUBMODULE_MODE):
                         found.add(link)
             pending = {path for path in reached - found if path.split("/")[0] not in ("", "..")}
             found |= pending
@@ -501,7 +505,7 @@ class Committed:
 
     def version(self, path: str) -> str | None:
         entry = self.repository.entry(self.tree, path)
-        if entry and entry.mode not in (LINK_MODE, _SUBMODULE_MODE):
+        if entry and entry.mode != LINK_MODE:
             return entry.id
         return self.repository.object_id(f"{self.tree}:{'' if path == '.' else path}")
 
@@ -513,7 +517,9 @@ class Committed:
             if is_under(path, without):
                 continue
             if not any(is_under(inner, [path]) for inner in without):
-                found |= {(path, version)} if (version := self.version(path)) else set()
+                entry = self.repository.entry(self.tree, path)
+                mark = " executable" if entry and entry.mode == _EXECUTABLE_MODE else ""
+                found |= {(path, version + mark)} if (version := self.version(path)) else set()
                 continue
             for file, (mode, blob) in self.repository.entries(self.tree, path).items():
                 name = file if path == "." else f"{path}/{file}"

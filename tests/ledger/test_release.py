@@ -4,8 +4,9 @@ import pytest
 
 from tests.ledger.steps import push_directly
 from tests.support.gates import JudgeGate, answers
+from tests.support.model_gates import ModelGate
 from tests.support.models import crossing, usual_score
-from tests.support.project import CRITERIA
+from tests.support.project import CRITERIA, Project
 
 
 @pytest.mark.parametrize("how", ["squash", "rebase"])
@@ -152,3 +153,22 @@ def test_a_gate_with_no_lock_is_not_released(gate, server):
     gate.git("rm", "-q", ".adoptgate/criteria.lock")
     gate.commit()
     assert gate.cli("release").code == 2
+
+
+@pytest.mark.parametrize("path", ["library", "library/prompt.txt", "run.sh"])
+def test_a_new_commit_of_a_submodule_or_a_new_mode_is_a_swap(tmp_path, server, path):
+    gate, library = ModelGate(tmp_path / "repo"), Project(tmp_path / "repo" / "library")
+    library.write("prompt.txt", "Be exact.")
+    library.commit()
+    gate.write("run.sh", "echo '$0.50 $1.50'")
+    (gate.root / "run.sh").chmod(0o755)
+    gate.set_up(server, size=2, command={"run": "./run.sh"}, paths=[f"../{path}"])
+    assert gate.cli("release").code == 0
+    gate.branch()
+    library.write("prompt.txt", "Guess.")
+    library.commit()
+    (gate.root / "run.sh").chmod(0o644)
+    gate.commit()
+    assert gate.run().code != 0
+    gate.merge()
+    assert gate.cli("release").code == 1

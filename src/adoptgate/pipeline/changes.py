@@ -90,7 +90,8 @@ def classify(host: Host, proposal: Proposal) -> "RunResult[GateReport] | Swap":
     merged = Committed(repository, *repository.merge(proposal.base, proposal.head))
     with suppress(Invalid):
         base = Snapshot(base_files, gate)
-        if not base.differs_in(merged, base.watched_paths):
+        has_new_code = base.application and base.code_digest(merged) != base.code_digest(base_files)
+        if not (has_new_code or base.differs_in(merged, base.watched_paths)):
             return RunResult(
                 GateReport.of("no-swap", because("unchanged"), gate), touches_gate=False
             )
