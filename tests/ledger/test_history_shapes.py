@@ -234,3 +234,15 @@ def test_release_agrees_with_a_simple_model_on_random_histories(team, server, se
             tips[promote(team, dice.choice(ways), "main", target)] = current
     found = {tip: code(team, tip) for tip in tips}
     assert found == {tip: int(model not in admitted) for tip, model in tips.items()}
+
+
+@pytest.mark.parametrize("was_rejected", [True, False])
+def test_a_rejection_outlives_a_rewrite_of_the_default_branch(team, server, was_rejected):
+    if was_rejected:
+        force_a_rejection(team, server)
+    else:
+        adopt(team)
+    team.git("checkout", "-q", "--orphan", "fresh")
+    team.commit("All of history in one commit")
+    team.git("branch", "-M", "main")
+    assert code(team, "main") == int(was_rejected)

@@ -58,7 +58,7 @@ def _release(host: Host, config: Snapshot, commit: str, ledger: Ledger) -> GateR
     current = state.deployments[-1]
     if not current.is_admitted:
         return GateReport.of("reject", _why_not(state, commit), gate)
-    elsewhere = [entry for entry in ledger.entries if entry.gate != gate]
+    elsewhere = [e for e in ledger.entries if e.gate != gate or state.predates_history(e)]
     is_only_registered = current.admission.outcome == "no-swap"
     if is_only_registered and (reason := rejected_by_a_former_gate(config, elsewhere)):
         return GateReport.of("reject", reason, gate)

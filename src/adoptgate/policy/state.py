@@ -265,6 +265,15 @@ class GateState:
             return Decision(outcome="reject", reason=because("rejected", trial=last.trial))
         return Decision(outcome="reject", reason=because("not_tried"))
 
+    def predates_history(self, entry: Entry) -> bool:
+        """Whether a run's incumbent was on the default branch, which has since been rewritten."""
+        is_known = entry.incumbent.lineup in self._lineups_seen
+        return entry.on_default_branch and bool(self.history.default_branches) and not is_known
+
+    @cached_property
+    def _lineups_seen(self) -> set[str]:
+        return {revision.lineup.identity for revision in self._revisions}
+
     def was_merged(self, entry: Entry) -> bool:
         """Whether a run's rules were ever those of this branch or of the default branch."""
         on_lines, anywhere = self._merged_configs
