@@ -136,6 +136,21 @@ def test_a_merged_trial_has_its_pull_request_author_and_files(gate, server, how)
     assert trial["files"] == [LINEUP, "notes.md"]
 
 
+def test_more_trials_take_no_more_git_processes(gate, server, tmp_path):
+    gate.set_up(server, size=4)
+    server.models |= {f"try{number}": crossing(2) for number in range(4)}
+    processes = []
+    for number in range(4):
+        gate.propose(f"try{number}")
+        gate.commit("More")
+        gate.run()
+        gate.git("checkout", "-q", "main")
+        gate.env["GIT_TRACE"] = str(trace := tmp_path / f"trace{number}")
+        assert [trial["files"] for trial in history(gate)["trials"]] == [[LINEUP]] * (number + 1)
+        processes.append(trace.read_text().count("built-in: git"))
+    assert processes == processes[:1] * 4
+
+
 def test_practice_is_listed_with_what_it_spent(tmp_path, server):
     gate = ModelGate(tmp_path / "repo").set_up(server).propose()
     assert gate.cli("try").code == 0

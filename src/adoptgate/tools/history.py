@@ -206,7 +206,7 @@ class _Origins:
         return Origin(
             pull_request=int(number[1] or number[2]) if number else None,
             author=repository.author(written or commit),
-            files=repository.changed_files(base, commit),
+            files=run.files or repository.changed_files(base, commit),
         )
 
 
