@@ -75,10 +75,11 @@ def of_other_trials(
     others = _fullest(_runs(ledger, trial), trial, keys, len(now))
     ledger.prefetch((entry, name) for entry in others for name in _FILES)
     present = {item.digest for item in now}
+    unwrapped = {item.digest for item in now if item.unwrapped and trial.kind == "model_swap"}
     for entry in others:
-        is_same = entry.sample == trial.sample
-        then = now if is_same else items_of(ledger, entry)
-        unchanged = {item.id for item in then if item.digest in present}
+        then = now if entry.sample == trial.sample and not unwrapped else items_of(ledger, entry)
+        sent_alike = (item for item in then if item.unwrapped or item.digest not in unwrapped)
+        unchanged = {item.id for item in sent_alike if item.digest in present}
         for measurement in _from_the_same_servers(ledger, entry, trial, urls) if unchanged else ():
             usable = measurement.series in wanted and measurement.id in unchanged
             if usable and _worth_keeping(measurement.origin, measurement.failure):

@@ -1,6 +1,7 @@
 """`items.jsonl` and `labelled.jsonl`: what the evidence keeps of each item. No text is kept."""
 
 import heapq
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 from adoptgate import digests
 from adoptgate.config.cells import HASHED, is_name, public_item_id
+from adoptgate.config.conversations import turns_in
 from adoptgate.config.datasets import Item, Sample
 from adoptgate.content import Compressed
 from adoptgate.trial.lineups import vendor_in_name
@@ -16,6 +18,7 @@ from adoptgate.trial.measurements import parse_lines, render_lines
 
 KEY_ITEMS = 16
 """How many items' text goes into the key for hashing slice values."""
+_JSON_LIST = re.compile(r'\s*\[\s*\{\s*"')
 
 
 @dataclass(slots=True)
@@ -35,6 +38,8 @@ class StoredItem:
     """Who made the system that answered, where the system's name is hashed."""
     turn: int | None = None
     """Its place in `seeded_order`, where the sample has hashed ids."""
+    unwrapped: bool = False
+    """Its input is read as a conversation, though not a list. Early releases sent it as text."""
 
     @property
     def task(self) -> str:
@@ -78,9 +83,19 @@ def _stored(sample: Sample, columns: Sequence[str]) -> list[StoredItem]:
                 ranks=one_copy(tuple((c, rank[_written(item, c)]) for c, rank in ranks.items())),
                 vendor=vendor.get(item.text("system").strip()),
                 turn=turns.get(item.id),
+                unwrapped=_is_wrapped_conversation(item.cells.get("input")),
             )
         )
     return stored
+
+
+def _is_wrapped_conversation(cell: object) -> bool:
+    if isinstance(cell, list) or (isinstance(cell, str) and _JSON_LIST.match(cell)):
+        return False
+    try:
+        return turns_in(cell) is not None
+    except ValueError:
+        return False
 
 
 def slice_names(sample: Sample, column: str) -> dict[str, str]:
