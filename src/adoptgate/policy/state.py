@@ -267,8 +267,9 @@ class GateState:
 
     def predates_history(self, entry: Entry) -> bool:
         """Whether a run's incumbent was on the default branch, which has since been rewritten."""
-        is_known = entry.incumbent.lineup in self._lineups_seen
-        return entry.on_default_branch and bool(self.history.default_branches) and not is_known
+        is_whole = self.history.whole and bool(self.history.default_branches)
+        is_seen = entry.incumbent.lineup in self._lineups_seen
+        return entry.on_default_branch and is_whole and not is_seen
 
     @cached_property
     def _lineups_seen(self) -> set[str]:
