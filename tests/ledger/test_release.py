@@ -172,3 +172,41 @@ def test_a_new_commit_of_a_submodule_or_a_new_mode_is_a_swap(tmp_path, server, p
     assert gate.run().code != 0
     gate.merge()
     assert gate.cli("release").code == 1
+
+
+@pytest.fixture
+def application(tmp_path, server):
+    gate = ModelGate(tmp_path / "repo")
+    for folder in ("app", "scripts"):
+        gate.write(f"{folder}/code", "First.")
+    command = {"run": "echo '$0.50 $1.50'"}
+    return gate.set_up(server, size=2, command=command, paths=["../app", "../scripts"])
+
+
+def watch(gate, *folders):
+    with gate.editing(CRITERIA) as criteria:
+        criteria["model_swap"]["paths"] = [f"../{folder}" for folder in folders]
+    gate.register()
+
+
+@pytest.mark.parametrize("merge", ["--ff-only", "--no-ff"])
+def test_a_folder_that_has_left_paths_may_change(application, merge):
+    application.branch()
+    watch(application, "app")
+    application.git("checkout", "-q", "main")
+    application.git("merge", "-q", "--no-edit", merge, "swap")
+    for folder, expected in (("scripts", 0), ("app", 1)):
+        application.write(f"{folder}/code", "Second.")
+        application.commit()
+        assert application.cli("release").code == expected
+
+
+def test_but_not_if_it_left_only_inside_a_pull_request(application):
+    application.branch()
+    watch(application, "app")
+    application.write(CRITERIA, (application.root / CRITERIA).read_text() + "# For now.\n")
+    application.write("scripts/code", "Second.")
+    application.commit()
+    watch(application, "app", "scripts")
+    application.merge()
+    assert application.cli("release").code == 1

@@ -144,15 +144,17 @@ class _Reader:
         lineup, config_hash = self._lineups[until], None
         with suppress(Invalid):
             config_hash = config.config_hash
-        same = (old.lineup for old in before if not self._is_swap(old, config, lineup))
+        same = (old.lineup for old in before if not self._is_swap(old, config, lineup, since))
         continues = next(same, None)
         return Revision(since, until, config.criteria, lineup, config_hash, continues, merged)
 
-    def _is_swap(self, old: Revision, config: Snapshot, lineup: Lineup) -> bool:
+    def _is_swap(self, old: Revision, config: Snapshot, lineup: Lineup, since: str) -> bool:
         if old.lineup.identity == lineup.identity:
             return False
         try:
             then = self._configs[old.until]
+            if then.application != config.application:  # what left `paths` may have changed since
+                config = Snapshot(Committed(self._repository, since), self._gate, sharing=config)
             amended = bool(then.differs_in(config.files, then.registered_paths))
             return bool(swapped_parts(old.lineup, resolve(config, then), amended=amended))
         except Invalid:

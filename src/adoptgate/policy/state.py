@@ -284,9 +284,12 @@ class GateState:
     @cached_property
     def _merged_configs(self) -> tuple[set[str | None], set[str | None]]:
         """Those on first-parent lines, and those anywhere, as inside a pull request."""
-        lines = [self.history.line, self.history.registration, *self.history.default_branches]
-        on_lines = {self.config_hash, *(one.config_hash for line in lines for one in line)}
+        on_lines = {self.config_hash, *(one.config_hash for line in self._lines for one in line)}
         return on_lines, on_lines | {revision.config_hash for revision in self._revisions}
+
+    @property
+    def _lines(self) -> list[Line]:
+        return [self.history.line, self.history.registration, *self.history.default_branches]
 
     @cached_property
     def _revisions(self) -> list[Revision]:
@@ -297,8 +300,11 @@ class GateState:
     def _aliases(self) -> dict[str, str]:
         """A lineup keeps its place when a new sample or endpoint changes its identity."""
         groups: dict[str, set[str]] = {}
+        on_lines = {revision.since for line in self._lines for revision in line}
         for revision in self._revisions:
             if (before := revision.continues) and not _adds_a_part(before, revision.lineup):
+                if _code(before) != _code(revision.lineup) and revision.since not in on_lines:
+                    continue  # these `paths` existed only inside a pull request
                 names = (before.identity, revision.lineup.identity)
                 group = set(names).union(*(groups.get(name, ()) for name in names))
                 groups |= dict.fromkeys(group, group)
@@ -426,3 +432,7 @@ class GateState:
 
 def _adds_a_part(old: Lineup, new: Lineup) -> bool:
     return (bool(old.panel), bool(old.model)) != (bool(new.panel), bool(new.model))
+
+
+def _code(lineup: Lineup) -> str | None:
+    return lineup.model.code if lineup.model else None
