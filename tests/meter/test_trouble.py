@@ -413,3 +413,11 @@ def test_try_works_whatever_git_is_told_about_line_endings(gate):
     for name in ("core.autocrlf", "core.safecrlf", "core.ignoreStat"):
         gate.git("config", name, "true")
     assert gate.cli("try", out=True).verdict == "reject"
+
+
+@pytest.mark.parametrize(
+    "code", ["call(f'/threads/{secret}/runs', {'a': 1})", "ask(question, model=f'Ask {secret}?')"]
+)
+def test_a_call_that_cannot_be_priced_is_refused_without_quoting_it(gate, code):
+    result = gate.set_up().propose(f"secret = 'zqx' + 'private'\n{code}").run()
+    assert (result.verdict, "zqxprivate" in result.read("report.md")) == ("invalid", False)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.gates import SAMPLE
+from tests.support.gates import SAMPLE, JudgeGate
 from tests.support.jobs import Forge
 from tests.support.labelled_gates import FIRST, LABELLED, LABELS, LabelledJudges, LabelledModel
 from tests.support.model_gates import CASES
@@ -284,3 +284,23 @@ def test_a_suite(model, watch):
     assert (rejected.verdict, MARKER in rejected.read("report.html")) == ("reject", True)
     assert "cites the policy" in watched.run().read("report.md")
     watched.check()
+
+
+def test_a_ranking(tmp_path, server, github):
+    gate = private(JudgeGate, tmp_path).set_up(server, panel=("old", "second"))
+    gate.write("../answers.jsonl", rows(range(80)))
+    watched = Watched(gate, github, "cli")
+    result = watched.keep(gate.cli("rank", "--sample", "../answers.jsonl", "--push", out=True))
+    best = result.report["systems"][0]["name"]
+    assert f"{best} for You are {MARKER}" in result.output
+    watched.check()
+
+
+def test_labels_for_a_dimension_that_no_judge_grades(judges):
+    judges.set_judge("old", "v1", dimension="tone")
+    sample = rows(range(FIRST, FIRST + 60))
+    given = [row | {"dimension": d} for row in labels(sample) for d in ("tone", f"{MARKER} said.")]
+    judges.add_labels(sample, given, register=False)
+    result = judges.cli("freeze")
+    assert (result.code, "No judge grades" in result.output) == (0, True)
+    assert MARKER not in result.output

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from adoptgate import digests
-from adoptgate.config.cells import canonical, folded
+from adoptgate.config.cells import canonical, folded, is_name
 from adoptgate.config.criteria import Rule, line_in
 from adoptgate.config.datasets import Item, Sample, read_scores
 from adoptgate.config.dimension_labels import dimensions_in
@@ -69,7 +69,8 @@ def _panel_labels(gate: Snapshot, rubrics: Mapping[str, Rubric]) -> PanelLabels:
             held.labels |= {dimension_key(name, who): label for who, label in item.labels.items()}
     warnings = [*dict.fromkeys(warning for part in parts.values() for warning in part.warnings)]
     if unknown := written - {*map(folded, parts)}:
-        warnings.append(f"No judge grades {codes(sorted(unknown), 3)}, so its labels are ignored.")
+        names = codes(sorted(filter(is_name, unknown)), 3) or "a dimension of the labels"
+        warnings.append(f"No judge grades {names}, so its labels are ignored.")
     first = next(iter(parts.values()))
     digest = digests.of({name: part.digest for name, part in parts.items()})
     return PanelLabels(first.sample, first.scheme, [*merged.values()], warnings, digest, parts)

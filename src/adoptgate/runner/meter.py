@@ -185,7 +185,8 @@ class Meter:
         name, own = execution.endpoint_for(vendor), execution.llm
         _check_not_redirected(vendor, name, self._context.endpoints[name], self._context.env)
         route = Route.of(vendor, request.method, path, content)
-        unpriced = path if route.kind == "unpriced" else route.tool_with_fees
+        api = "/".join(path.split("/")[:2])  # the rest may hold a case's text
+        unpriced = api if route.kind == "unpriced" else route.tool_with_fees
         if unpriced and self._context.is_capped:
             raise Invalid(
                 f"The code called {code(one_line(unpriced, 80))}, which the meter cannot price, "
@@ -284,7 +285,9 @@ class Meter:
         key = (route.kind, repr(vars(llm)))
         if key not in self._clients:
             if route.kind != "free" and self._context.is_capped:
-                self._context.check_prices([llm])
+                name = model_names.storable(llm.model) or "unnamed"
+                public = llm.model_copy(update={"model": name})
+                self._context.check_prices([llm if self._context.pricing(llm).rates else public])
             client = self._executor.retrying(llm, ProxyClient)
             if route.kind == "free":
                 free = Pricing(llm, client.endpoint, Price(input=0, output=0))

@@ -12,7 +12,7 @@ from adoptgate import digests
 from adoptgate.config.datasets import Ratings, Sample
 from adoptgate.config.lineup import Graded
 from adoptgate.config.snapshot import Snapshot
-from adoptgate.decide.frame import values
+from adoptgate.decide.frame import Slicing, values
 from adoptgate.errors import Invalid, Place, Problem
 from adoptgate.git import Committed, Repository, WorkTree
 from adoptgate.host import Host
@@ -35,7 +35,7 @@ from adoptgate.runner.jobs import Call
 from adoptgate.runner.runner import Runner
 from adoptgate.scoring import prompts
 from adoptgate.scoring.normalization import without_thinking
-from adoptgate.text import code, codes, suggest
+from adoptgate.text import code, codes, log_safe, suggest
 from adoptgate.tools.files import named_llm, naming_the_file, with_lineup
 from adoptgate.tools.rank_report import rank_report
 from adoptgate.tools.rank_scores import (
@@ -189,6 +189,7 @@ def rank(
             others = judge_vendors(judge.escalate.to)
             sits_out |= [layout.vendors[name] in others for name in layout.systems.names]
     _check_can_be_ranked(layout)
+    layout = _with_public_names(layout, sample, host, has_systems=not models)
     arms = {name: Lineup(panel=lineup.panel, model=model) for name, model in models.items()}
     identities = sorted(member.identity for member in members.values())
     trial = Trial(
@@ -224,6 +225,25 @@ def rank(
         return PreparedRun(evidence=evidence, session=session, work=work, report=report)
 
     return run(prepare)
+
+
+def _with_public_names(layout: Layout, sample: Sample, host: Host, *, has_systems: bool) -> Layout:
+    """The report goes to the ledger, so free text is hashed. The log says which hash is which."""
+    systems = items.slice_names(sample, "system") if has_systems else {}
+    domains = items.slice_names(sample, layout.domain_column) if layout.domains else {}
+    for written, public in (*systems.items(), *domains.items()):
+        if public != written:
+            print(log_safe(f"The report has {public} for {written}", 200), file=host.log)
+
+    def renamed(slicing: Slicing, names: Mapping[str, str]) -> Slicing:
+        return slicing._replace(names=[names.get(name, name) for name in slicing.names])
+
+    return replace(
+        layout,
+        systems=renamed(layout.systems, systems),
+        domains=layout.domains and renamed(layout.domains, domains),
+        vendors={systems.get(name, name): vendor for name, vendor in layout.vendors.items()},
+    )
 
 
 def _work(
