@@ -390,18 +390,18 @@ def test_a_limit_on_tool_calls_needs_a_way_to_see_them(gate):
 @pytest.mark.parametrize(
     ("link", "target", "read"),
     [
-        ("prompt.txt", "../shared/prompt.txt", "prompt.txt"),
-        ("texts", "../shared", "texts/prompt.txt"),
+        ("prompt.txt", "../common/prompt.txt", "prompt.txt"),
+        ("texts", "../common", "texts/prompt.txt"),
     ],
 )
 def test_a_change_behind_a_link_in_the_application_is_a_swap(gate, link, target, read):
-    gate.write("shared/prompt.txt", "{}")
+    gate.write("common/prompt.txt", "{}")
     (gate.root / "app").mkdir(exist_ok=True)
     (gate.root / "app" / link).symlink_to(target)
     gate.set_up(f"return open('app/{read}').read().format(ask(question))")
     assert gate.cli("release").code == 0
     gate.branch()
-    gate.write("shared/prompt.txt", "Broken.")
+    gate.write("common/prompt.txt", "Broken.")
     gate.commit()
     assert gate.run().verdict == "reject"
     gate.merge()
