@@ -191,8 +191,8 @@ def _to_label(sample: Path | None, criteria: Path | None) -> tuple[Sample, list[
     """The answers, and the dimensions of the gate's judges. With `sample`, no gate is needed."""
     from adoptgate.config.datasets import read_answers
     from adoptgate.config.snapshot import Snapshot
-    from adoptgate.git import WorkTree
     from adoptgate.tools.files import read_file
+    from adoptgate.trees import WorkTree
 
     answers = read_answers(str(sample), read_file(sample), {}) if sample else None
     try:

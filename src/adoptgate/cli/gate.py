@@ -75,7 +75,7 @@ def _report_and_exit(
 def _other_gates(host: Host, commit: str, gate: str) -> Iterator[str]:
     """A warning for each. A gate is a criteria file with its lock beside it."""
     from adoptgate.config.snapshot import Snapshot, lock_path
-    from adoptgate.git import Committed
+    from adoptgate.trees import Committed
 
     paths = {path for _, _, path in host.repository.list_tree(commit, "-r")}
     for path in sorted(path for path in paths - {gate} if path.endswith((".yaml", ".yml"))):
@@ -140,10 +140,10 @@ def plan_command(
       adoptgate plan --base origin/main
     """
     from adoptgate.config.snapshot import Snapshot
-    from adoptgate.git import Committed
     from adoptgate.pipeline.changes import Proposal, classify
     from adoptgate.pipeline.plan import plan_gate, plan_swap
     from adoptgate.pipeline.swap import Swap
+    from adoptgate.trees import Committed
 
     with options.host() as host:
         repository, gate = host.repository, options.gate_path(host, criteria)

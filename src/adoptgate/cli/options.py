@@ -14,9 +14,10 @@ import click
 from adoptgate import DEFAULT_CRITERIA
 from adoptgate.content import Content
 from adoptgate.errors import Invalid
-from adoptgate.git import Committed, Repository
+from adoptgate.git import Repository
 from adoptgate.host import Host
 from adoptgate.text import code, codes
+from adoptgate.trees import Committed
 
 if TYPE_CHECKING:
     from adoptgate.report.model import Report

@@ -26,8 +26,8 @@ from adoptgate.config.lineup import LineupFile, Source
 from adoptgate.config.tables import check_value, explain_json_error, without_repeats
 from adoptgate.config.validation import validate
 from adoptgate.errors import Invalid, Place
-from adoptgate.git import Committed, Files, read_within
 from adoptgate.text import code, one_line, suggest
+from adoptgate.trees import Committed, Files, read_within
 
 
 def parse_settings(path: str, text: str) -> Any:

@@ -13,7 +13,7 @@ import click
 from adoptgate.config.limits import OUT_OF_MEMORY
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.errors import Incomplete, Invalid, Outcome, Problem, log_traceback
-from adoptgate.git import Committed, Repository
+from adoptgate.git import Repository
 from adoptgate.github import checkout
 from adoptgate.github.api import ApiFailed, Commenter
 from adoptgate.github.checkout import Checkout, ReportFolder, hand_back, locate_gate
@@ -33,6 +33,7 @@ from adoptgate.reasons import because
 from adoptgate.report import folder, markdown, terminal
 from adoptgate.report.model import GateReport
 from adoptgate.text import code, codes
+from adoptgate.trees import Committed
 
 
 def find_hold(

@@ -9,11 +9,12 @@ from pathlib import Path
 from adoptgate.config.checks import ModelSetting, Program
 from adoptgate.config.criteria import ModelSwap
 from adoptgate.errors import Invalid
-from adoptgate.git import Committed, is_under
+from adoptgate.git import is_under
 from adoptgate.kinds.base import TrialInputs
 from adoptgate.providers.proxied import VENDORS
 from adoptgate.runner.execution import ADDRESS_VARIABLES
 from adoptgate.text import code, codes
+from adoptgate.trees import Committed
 from adoptgate.trial.lineups import Model
 
 NO_SUCH_MODEL = "adoptgate-no-such-model"

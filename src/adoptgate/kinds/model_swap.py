@@ -11,7 +11,6 @@ from adoptgate.config.checks import Check
 from adoptgate.config.criteria import ModelSwap, Rule, SwapSection
 from adoptgate.config.datasets import Item, Sample
 from adoptgate.errors import Incomplete, Invalid, Problem
-from adoptgate.git import Committed
 from adoptgate.kinds import suite
 from adoptgate.kinds.base import SwapKind, TrialInputs, Workload
 from adoptgate.kinds.command import Application
@@ -28,12 +27,12 @@ from adoptgate.kinds.model_answers import (
     known_answer_job,
     recorded_answers,
 )
+from adoptgate.kinds.model_controls import run_controls
 from adoptgate.kinds.model_frames import (
     ArmResults,
     is_steady,
     model_frames,
     noise_explains,
-    run_controls,
 )
 from adoptgate.kinds.model_series import (
     MOST_ROUNDS,
@@ -71,6 +70,7 @@ from adoptgate.runner.runner import Runner
 from adoptgate.scoring import assertions
 from adoptgate.scoring.normalization import without_thinking
 from adoptgate.text import code, log_safe
+from adoptgate.trees import Committed
 from adoptgate.trial import items
 from adoptgate.trial.lineups import Judge, graders_of
 from adoptgate.trial.measurements import Measurement, Measurements, Series

@@ -11,7 +11,7 @@ from adoptgate.config.datasets import Sample
 from adoptgate.config.lineup import in_single_braces, placeholders
 from adoptgate.config.snapshot import Snapshot, not_found
 from adoptgate.errors import Invalid, Place
-from adoptgate.git import WorkTree, is_under
+from adoptgate.git import is_under
 from adoptgate.kinds.base import TrialInputs
 from adoptgate.kinds.dimensions import check_dimensions, is_about
 from adoptgate.kinds.model_answers import check_inputs, eligible_judges, recorded_answers
@@ -29,6 +29,7 @@ from adoptgate.providers.messages import Reply
 from adoptgate.scoring import assertions, prompts
 from adoptgate.scoring.prompts import check_pairwise_sample
 from adoptgate.text import code, codes, count, suggest
+from adoptgate.trees import WorkTree
 from adoptgate.trial import items
 from adoptgate.trial.lineups import (
     Judge,

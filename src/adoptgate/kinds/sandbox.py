@@ -19,7 +19,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 from adoptgate.config.criteria import ModelSwap
 from adoptgate.config.datasets import Item
 from adoptgate.errors import Incomplete, Invalid
-from adoptgate.git import LINK_MODE, Committed, is_under
+from adoptgate.git import LINK_MODE, is_under
 from adoptgate.kinds.base import TrialInputs
 from adoptgate.kinds.environment import (
     NO_SUCH_MODEL,
@@ -38,6 +38,7 @@ from adoptgate.runner.executor import Executor, RunContext
 from adoptgate.runner.jobs import Answers, Computation, JobResult
 from adoptgate.runner.runner import Runner
 from adoptgate.text import log_safe
+from adoptgate.trees import Committed
 from adoptgate.trial.measurements import Measurements, Series
 
 if TYPE_CHECKING:

@@ -16,7 +16,6 @@ from adoptgate import digests
 from adoptgate.config.cells import HASHED
 from adoptgate.config.criteria import ModelSwap
 from adoptgate.errors import Incomplete, Invalid, Problem
-from adoptgate.git import Committed
 from adoptgate.kinds.base import TrialInputs, Workload
 from adoptgate.kinds.environment import VARIABLES, check_settings_are_read, without_secrets
 from adoptgate.kinds.model_answers import is_retired
@@ -41,6 +40,7 @@ from adoptgate.runner.runner import Runner
 from adoptgate.scoring import junit
 from adoptgate.scoring.public_names import PublicNames
 from adoptgate.text import code, log_safe
+from adoptgate.trees import Committed
 from adoptgate.trial.items import StoredItem
 from adoptgate.trial.measurements import Measurement, Measurements, Series
 from adoptgate.trial.record import Evidence, NewCases

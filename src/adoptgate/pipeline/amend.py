@@ -10,7 +10,6 @@ from adoptgate.config.criteria import Exemption, Lock
 from adoptgate.config.endpoints import Price, public_url
 from adoptgate.config.snapshot import Snapshot, lock_path
 from adoptgate.errors import Incomplete, Invalid, Place
-from adoptgate.git import Committed
 from adoptgate.host import Host
 from adoptgate.ledger.branch import Ledger, Write
 from adoptgate.ledger.entries import Entry, LineupKey
@@ -34,6 +33,7 @@ from adoptgate.report.changes import (
 )
 from adoptgate.report.model import GateReport, table
 from adoptgate.text import code, codes
+from adoptgate.trees import Committed
 from adoptgate.trial.lineups import resolve
 from adoptgate.trial.record import Trial, swapped_parts
 

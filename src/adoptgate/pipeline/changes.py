@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.content import Content
 from adoptgate.errors import Invalid, Problem
-from adoptgate.git import Committed
 from adoptgate.host import Host
 from adoptgate.reasons import because
 from adoptgate.report.model import GateReport, Report
 from adoptgate.text import code
+from adoptgate.trees import Committed
 from adoptgate.trial.lineups import resolve
 from adoptgate.trial.record import Evidence, swapped_parts
 from adoptgate.trial.verdict import Verdict

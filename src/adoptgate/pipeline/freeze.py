@@ -11,7 +11,6 @@ from adoptgate.config.endpoints import check_urls
 from adoptgate.config.snapshot import Snapshot, lock_path
 from adoptgate.decide.rules import backwards_rules, check_rules
 from adoptgate.errors import Invalid, Place
-from adoptgate.git import Committed, WorkTree
 from adoptgate.host import Host
 from adoptgate.kinds.base import swap_kind
 from adoptgate.kinds.calibration import validate_calibration
@@ -19,6 +18,7 @@ from adoptgate.pipeline.practice import DevSnapshot
 from adoptgate.runner.budget import Account
 from adoptgate.runner.runner import Runner
 from adoptgate.text import code, count
+from adoptgate.trees import Committed, WorkTree
 from adoptgate.trial import items
 from adoptgate.trial.lineups import Lineup, resolve
 

@@ -8,7 +8,6 @@ from adoptgate import digests
 from adoptgate.config.criteria import Criteria
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.errors import Invalid, Outcome, Place, Problem
-from adoptgate.git import Committed
 from adoptgate.host import Host
 from adoptgate.kinds.base import TrialInputs, Workload, swap_kind
 from adoptgate.kinds.calibration import PanelAt, check_recorded_scores, checked_labels
@@ -36,6 +35,7 @@ from adoptgate.report.model import GateReport
 from adoptgate.report.trials import combined, monitored_judges
 from adoptgate.runner.executor import discard_other_models
 from adoptgate.runner.jobs import calls_due
+from adoptgate.trees import Committed
 from adoptgate.trial.lineups import Lineup, resolve
 from adoptgate.trial.measurements import Measurements
 from adoptgate.trial.record import IN_SERVICE, Context, Evidence, Record, Trial

@@ -6,7 +6,6 @@ from dataclasses import replace
 from adoptgate import DEFAULT_CRITERIA
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.errors import Incomplete, Problem
-from adoptgate.git import Committed
 from adoptgate.host import Host
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import Entry, verdicts
@@ -17,6 +16,7 @@ from adoptgate.policy.state import GateState
 from adoptgate.reasons import Reason, because
 from adoptgate.report.agreement import licence_provenance, licence_summary
 from adoptgate.report.model import GateReport
+from adoptgate.trees import Committed
 from adoptgate.trial.lineups import resolve
 
 

@@ -17,7 +17,7 @@ from adoptgate.config.endpoints import Price
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.decide.rules import check_rules
 from adoptgate.errors import Invalid, Place, Problem
-from adoptgate.git import Committed, is_under
+from adoptgate.git import is_under
 from adoptgate.host import Host
 from adoptgate.kinds.base import TrialInputs, Workload, swap_kind
 from adoptgate.kinds.calibration import (
@@ -54,6 +54,7 @@ from adoptgate.report.model import GateReport
 from adoptgate.runner.executor import discard_other_models
 from adoptgate.runner.retry import Unavailable
 from adoptgate.text import code, codes
+from adoptgate.trees import Committed
 from adoptgate.trial import items
 from adoptgate.trial.lineups import Lineup, fallback_warnings
 from adoptgate.trial.measurements import Measurements

@@ -22,7 +22,7 @@ from adoptgate.config.snapshot import lock_path
 from adoptgate.config.validation import validate
 from adoptgate.decide.rules import METHODS
 from adoptgate.errors import Invalid, Problem
-from adoptgate.git import Committed, Repository
+from adoptgate.git import Repository
 from adoptgate.ledger import formats, reuse
 from adoptgate.ledger.branch import BRANCH, INDEX, Ledger
 from adoptgate.ledger.entries import Entry, verdicts
@@ -32,6 +32,7 @@ from adoptgate.report import folder
 from adoptgate.report.model import GATE_OUTCOMES
 from adoptgate.report.trials import trial_report
 from adoptgate.text import code, codes
+from adoptgate.trees import Committed
 from adoptgate.trial.measurements import Column
 from adoptgate.trial.record import (
     CRITERIA,

@@ -14,7 +14,7 @@ from adoptgate.config.criteria import KINDS, Criteria, Lock
 from adoptgate.config.snapshot import Snapshot, lock_path
 from adoptgate.config.validation import validate
 from adoptgate.errors import Invalid
-from adoptgate.git import Committed, Files, GitFailed, Repository
+from adoptgate.git import GitFailed, Repository
 from adoptgate.host import Host
 from adoptgate.kinds.model_answers import reassigned_judges
 from adoptgate.kinds.model_series import needs_judges
@@ -23,6 +23,7 @@ from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import SUPERSEDED, Entry, LineupKey
 from adoptgate.ledger.reuse import overlaps_by_sample
 from adoptgate.policy.state import GateState, History, Line, PriorRun, Revision
+from adoptgate.trees import Committed, Files
 from adoptgate.trial.items import StoredItem
 from adoptgate.trial.lineups import Lineup, resolve
 from adoptgate.trial.measurements import Measurements, Series

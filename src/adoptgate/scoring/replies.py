@@ -9,8 +9,9 @@ from typing import Any
 from adoptgate.config import limits
 from adoptgate.config.cells import canonical
 from adoptgate.config.lineup import Checklist, Graded, Rubric
-from adoptgate.scoring.matching import Doubt, is_quoted, verdict_tokens, without_scale
+from adoptgate.scoring.matching import Doubt, find_verdict, is_quoted, verdict_tokens
 from adoptgate.scoring.normalization import without_thinking
+from adoptgate.scoring.qualifiers import without_scale
 
 MOST_OBJECTS = 200
 
@@ -155,10 +156,8 @@ def by_pattern(
     pattern: str, reply: str, answer: str, rubric: Rubric | None = None
 ) -> str | Unscored:
     """The first group of the pattern's last match, if that is beyond doubt."""
-    from adoptgate.scoring import matching
-
     try:
-        return matching.find_verdict(pattern, _to_read(reply, answer), answer, rubric)
+        return find_verdict(pattern, _to_read(reply, answer), answer, rubric)
     except Doubt as doubt:
         return Unscored(f"unreadable: {doubt}")
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from adoptgate.config.criteria import SwapSection
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.errors import Invalid, Place, Problem
-from adoptgate.git import Committed
 from adoptgate.host import Host
 from adoptgate.ledger.branch import Ledger
 from adoptgate.pipeline.changes import Proposal, RunResult, SharedCap
@@ -20,6 +19,7 @@ from adoptgate.report.model import (
 from adoptgate.runner.engine import interruption
 from adoptgate.text import code, count, log_safe, suggest
 from adoptgate.tools.files import naming_the_file, with_lineup
+from adoptgate.trees import Committed
 from adoptgate.trial.lineups import resolve
 from adoptgate.trial.record import Trial, swapped_parts
 

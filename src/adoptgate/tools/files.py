@@ -12,9 +12,10 @@ from adoptgate import digests
 from adoptgate.config.criteria import Criteria
 from adoptgate.config.snapshot import Data, Reader, Snapshot
 from adoptgate.errors import Invalid, Place, Problem
-from adoptgate.git import LARGEST_FILE, Committed, Files, Repository, WorkTree
+from adoptgate.git import Repository
 from adoptgate.providers.messages import LLMConfig
 from adoptgate.text import code, suggest
+from adoptgate.trees import LARGEST_FILE, Committed, Files, WorkTree
 
 
 def read_file(path: Path) -> bytes:

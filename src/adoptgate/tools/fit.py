@@ -9,7 +9,6 @@ from adoptgate.config.datasets import read_scores
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.decide.calibration_metrics import CALIBRATION_METRIC_NAMES
 from adoptgate.errors import Incomplete, Invalid, Place, Problem
-from adoptgate.git import Committed
 from adoptgate.host import Host
 from adoptgate.kinds import fitting
 from adoptgate.kinds.fitting import Fit, Setting
@@ -27,6 +26,7 @@ from adoptgate.runner.engine import interruption
 from adoptgate.text import code, count, log_safe
 from adoptgate.tools import files
 from adoptgate.tools.fit_lineup import fitted_lineup, unused_label
+from adoptgate.trees import Committed
 from adoptgate.trial.lineups import Escalation, Judge, graders_of, resolve
 from adoptgate.trial.record import Spend, swapped_parts
 

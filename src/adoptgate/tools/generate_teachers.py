@@ -18,7 +18,6 @@ from adoptgate.config.documents import Document, yaml_scalar
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.config.validation import validate
 from adoptgate.errors import Incomplete, Invalid, Place
-from adoptgate.git import WorkTree
 from adoptgate.host import Host
 from adoptgate.ledger.branch import Ledger
 from adoptgate.ledger.entries import State
@@ -40,6 +39,7 @@ from adoptgate.tools.generate_blueprint import (
     proposal_request,
     read_proposal,
 )
+from adoptgate.trees import WorkTree
 from adoptgate.trial.lineups import Member, vendor_named, vendor_of
 from adoptgate.trial.measurements import Measurements, Series
 from adoptgate.trial.record import Spend

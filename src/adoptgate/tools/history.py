@@ -10,7 +10,7 @@ from adoptgate.config.fields import Strict
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.decide.rules import evaluate
 from adoptgate.errors import Invalid
-from adoptgate.git import Committed, Repository
+from adoptgate.git import Repository
 from adoptgate.host import Host
 from adoptgate.kinds.base import swap_kind
 from adoptgate.ledger import entries, formats, reuse
@@ -22,6 +22,7 @@ from adoptgate.reasons import explain
 from adoptgate.report.changes import amendments_between
 from adoptgate.report.model import Table, figure, span
 from adoptgate.text import code, dollars
+from adoptgate.trees import Committed
 from adoptgate.trial.record import FILES, RECORD
 from adoptgate.trial.verdict import RuleResult
 

@@ -22,7 +22,6 @@ from adoptgate.config.lineup import LineupFile
 from adoptgate.config.snapshot import Include, Snapshot
 from adoptgate.decide.metrics import METRICS
 from adoptgate.errors import Invalid
-from adoptgate.git import WorkTree
 from adoptgate.host import Host
 from adoptgate.pipeline.freeze import lock_for, validate_gate
 from adoptgate.providers.messages import LLMConfig
@@ -30,6 +29,7 @@ from adoptgate.providers.prices import Pricing
 from adoptgate.providers.proxied import VENDORS
 from adoptgate.text import code, codes
 from adoptgate.tools.init_application import Application
+from adoptgate.trees import WorkTree
 from adoptgate.trial.lineups import resolve
 
 PLACEHOLDER = "<owner>/adoptgate@<commit>"

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from adoptgate.errors import Invalid
-from adoptgate.git import Repository, WorkTree, is_under
+from adoptgate.git import Repository, is_under
 from adoptgate.kinds.unlisted import used_but_unlisted
 from adoptgate.text import code, codes
+from adoptgate.trees import WorkTree
 
 JUNIT = '"$ADOPTGATE_JUNIT"'
 # By a pattern that finds the runner in a command: the options that make it write JUnit XML.

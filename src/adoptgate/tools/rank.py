@@ -14,7 +14,7 @@ from adoptgate.config.lineup import Graded
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.decide.frame import Slicing, values
 from adoptgate.errors import Invalid, Place, Problem
-from adoptgate.git import Committed, Repository, WorkTree
+from adoptgate.git import Repository
 from adoptgate.host import Host
 from adoptgate.kinds.base import Workload
 from adoptgate.kinds.grading import Grades, grading_jobs, series_at
@@ -46,6 +46,7 @@ from adoptgate.tools.rank_scores import (
     lay_out,
     stored_answers,
 )
+from adoptgate.trees import Committed, WorkTree
 from adoptgate.trial import items
 from adoptgate.trial.licences import LicenceStatus
 from adoptgate.trial.lineups import (

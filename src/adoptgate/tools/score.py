@@ -14,7 +14,6 @@ from adoptgate.config.datasets import Ratings, Sample, read_scores
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.decide.frame import Slicing, passes
 from adoptgate.errors import Invalid, Place, Problem
-from adoptgate.git import Committed
 from adoptgate.host import Host
 from adoptgate.kinds.grading import Grades, grading_jobs, series_at
 from adoptgate.ledger.branch import Ledger
@@ -27,6 +26,7 @@ from adoptgate.report.folder import MARKDOWN
 from adoptgate.scoring import prompts
 from adoptgate.stats.bootstrap import Codes, Floats, defined
 from adoptgate.text import code, codes, count
+from adoptgate.trees import Committed
 from adoptgate.trial.items import seeded_order
 from adoptgate.trial.licences import LicenceStatus
 from adoptgate.trial.lineups import Judge, Panel, by_dimension, graders_of, resolve
