@@ -1,7 +1,7 @@
 """How a frame's rules would fare on a fresh sample like it, by resampling its tasks."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,7 +56,7 @@ def outlooks(checks: Sequence[Check], size: int, resamples: int = RESAMPLES) -> 
         for (rule, frame), by_slice in zip(checks, resampled, strict=True):
             if id(frame) not in taken:
                 taken[id(frame)] = frame.take(rows)
-            for name, part in _slices(rule, taken[id(frame)]):
+            for name, part in taken[id(frame)].split(rule.each):
                 values = by_slice.setdefault(name, np.full(resamples, np.nan))
                 values[draw] = METRICS[rule.metric].estimator.value(part)
     freedom = max(1.0, evenly_shared(np.bincount(tasks)) - 1)
@@ -70,7 +70,7 @@ def outlooks(checks: Sequence[Check], size: int, resamples: int = RESAMPLES) -> 
     found = []
     for (rule, frame), by_slice in zip(checks, resampled, strict=True):
         parts = [
-            draws.outlook(rule, part, by_slice.get(name)) for name, part in _slices(rule, frame)
+            draws.outlook(rule, part, by_slice.get(name)) for name, part in frame.split(rule.each)
         ]
         worst = min(parts, key=lambda part: part.met.sum())
         met = np.logical_and.reduce([part.met for part in parts])
@@ -139,7 +139,3 @@ def _least_variance(rule: Rule, estimator: Estimator, frame: Frame, value: float
     move = abs(estimator.value(replace(frame, columns={**frame.columns, PASSED[1]: after})) - value)
     margin = min(value - rule.low, rule.high - value)
     return move**2 * max(1, crossed + margin / move / 2) if move > 0 else 0
-
-
-def _slices(rule: Rule, frame: Frame) -> Iterator[tuple[str, Frame]]:
-    return frame.split(rule.each) if rule.each else iter([("", frame)])

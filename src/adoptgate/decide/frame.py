@@ -74,7 +74,11 @@ class Frame:
             ids=None if self.ids is None else self.ids[rows],
         )
 
-    def split(self, column: str) -> Iterator[tuple[str, Self]]:
+    def split(self, column: str | None) -> Iterator[tuple[str, Self]]:
+        """With no column, the whole frame is the one slice."""
+        if not column:
+            yield "", self
+            return
         names, codes = self.slices[column]
         order = np.argsort(codes, kind="stable")
         present, starts = np.unique(codes[order], return_index=True)

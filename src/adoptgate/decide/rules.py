@@ -44,8 +44,7 @@ def margin(rule: Rule, decided_on: Interval) -> float:
 
 def least_margin(rule: Rule, frame: Frame) -> float:
     """How far inside its limit the rule's value lies, in its worst slice."""
-    parts = [part for _, part in frame.split(rule.each)] if rule.each else [frame]
-    found = [METRICS[rule.metric].estimator.value(part) for part in parts]
+    found = [METRICS[rule.metric].estimator.value(part) for _, part in frame.split(rule.each)]
     return min(margin(rule, (v, v)) if math.isfinite(v) else -math.inf for v in found)
 
 
@@ -103,7 +102,7 @@ def _findings(rule: Rule, dimension: str, frame: Frame, doubt: Reason | None) ->
     metric = METRICS[rule.metric]
     if lacking := _lacking(rule, frame):
         frame, doubt = frame.take(np.arange(0)), lacking
-    for name, part in frame.split(rule.each) if rule.each and len(frame) else [("", frame)]:
+    for name, part in frame.split(rule.each if len(frame) else None):
         yield _find(
             rule, metric, slice_name(dimension, name, rule.each), part, doubt or frame.doubt
         )

@@ -330,8 +330,7 @@ def _check_scale(before: Graded, after: object, base: Snapshot, head: Snapshot) 
 
 
 def check_recorded_scores(panel: Panel, work: CalibrationWorkload) -> None:
-    columns = work.known.columns.items()
-    scored = {series.instrument for series, column in columns if not all(column.field("failure"))}
+    scored = {series.instrument for series in work.known.series_with_results}
     for judge in graders_of(panel.judges):
         if judge.recorded and judge.identity not in scored:
             raise Invalid(

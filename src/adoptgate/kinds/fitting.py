@@ -21,7 +21,7 @@ from adoptgate.kinds.judge_swap import grades_in, paired_frame, panels
 from adoptgate.stats import score_maps
 from adoptgate.stats.bootstrap import TOLERANCE, Floats, Interval, Mask, renumbered
 from adoptgate.stats.score_maps import Method, Points
-from adoptgate.trial.lineups import Escalation, Judge, by_dimension
+from adoptgate.trial.lineups import Escalation, Judge, Panel, by_dimension, replacements
 from adoptgate.trial.record import Evidence
 from adoptgate.trial.verdict import Verdict
 
@@ -258,15 +258,15 @@ class _Search:
 
     def _new_judges(self, new: list[Judge], staying: set[str], whole: Frame) -> Iterator[_NewJudge]:
         """Each takes the place of an outgoing judge: its namesake, or else the next in order."""
-        after = {judge.identity for judge in new}
+        in_panel = {judge.identity for judge in new}
         come = [judge for judge in new if judge.identity not in staying]
-        gone = [judge for judge in self._old if judge.identity not in after]
-        namesakes = {judge.name: judge for judge in gone if judge.name in {j.name for j in come}}
-        others = iter(judge for judge in gone if judge.name not in namesakes)
+        gone = [judge for judge in self._old if judge.identity not in in_panel]
+        pairs = replacements(Panel(label="", judges=self._old), Panel(label="", judges=new))
+        replaced = {after.name: before for before, after in pairs if after}
         kept = sum(self._grades.scores(judge) for judge in new if judge.identity in staying)
         for judge in come:
             if len(new) == len(self._old):
-                to: Judge | None = namesakes.get(judge.name) or next(others)
+                to = replaced[judge.name]
                 assert to
                 target = self._grades.scores(to)
             else:  # together they must make up the incumbent's mean

@@ -260,8 +260,7 @@ def _swap_fields(evidence: Evidence, state: State, verdict: Verdict | None) -> d
     if kind == "judge_swap" and trial.candidate.panel:  # their grades are their graders'
         new = {j.grader.identity for j in trial.candidate.panel.judges if j.identity not in old}
         old = set()
-    columns = evidence.measurements.columns.items()
-    with_results = (series for series, column in columns if not all(column.field("failure")))
+    with_results = evidence.measurements.series_with_results
     return {
         "incumbent": LineupKey.of(trial.incumbent, kind),
         "candidate": LineupKey.of(trial.candidate, kind),

@@ -14,7 +14,7 @@ from adoptgate.config.snapshot import Snapshot
 from adoptgate.errors import Invalid
 from adoptgate.report.rules import rule_limit, rule_title
 from adoptgate.text import code
-from adoptgate.trial.lineups import Judge, Member, Model, Panel, by_dimension
+from adoptgate.trial.lineups import Judge, Member, Model, Panel, replacements
 from adoptgate.trial.record import Trial
 
 _SETTINGS = {
@@ -48,17 +48,6 @@ def describe(trial: Trial) -> str:
     if not (old and new):
         return "Judges added" if new else "Judges removed"
     return " · ".join([f"Judge swap {code(old.label)} → {code(new.label)}", *_judges(old, new)])
-
-
-def replacements(old: Panel, new: Panel) -> Iterator[tuple[Judge | None, Judge | None]]:
-    """The judges that go and come, paired by name, and then by their order in a dimension."""
-    gone = {judge.name: judge for judge in old.without(new)}
-    come = {judge.name: judge for judge in new.without(old)}
-    for name in [name for name in gone if name in come]:
-        yield gone.pop(name), come.pop(name)
-    before, after = by_dimension(gone.values()), by_dimension(come.values())
-    for dimension in before | after:
-        yield from zip_longest(before.get(dimension, ()), after.get(dimension, ()))
 
 
 def _judges(old: Panel, new: Panel) -> Iterator[str]:

@@ -10,7 +10,7 @@ from adoptgate.decide.metrics import METRICS
 from adoptgate.decide.rules import slice_name
 from adoptgate.kinds.judge_swap import grades_in, grades_the_sample, paired_frame, panels
 from adoptgate.report import costs
-from adoptgate.report.changes import describe, replacements
+from adoptgate.report.changes import describe
 from adoptgate.report.costs import Participant
 from adoptgate.report.dimensions import sentences_in, tables_in, visuals_in
 from adoptgate.report.misses import Findings
@@ -20,7 +20,7 @@ from adoptgate.report.panels import health_details, panels_in, retest_details
 from adoptgate.report.rules import EMPTY
 from adoptgate.report.slices import Figures, slice_charts, slice_tables
 from adoptgate.text import code, codes, count
-from adoptgate.trial.lineups import Panel, by_dimension, graders_of
+from adoptgate.trial.lineups import Panel, by_dimension, graders_of, replacements
 from adoptgate.trial.measurements import Series
 from adoptgate.trial.record import Evidence
 from adoptgate.trial.verdict import RuleResult

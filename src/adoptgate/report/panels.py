@@ -11,14 +11,13 @@ from adoptgate.decide.frame import Frame
 from adoptgate.decide.metrics import METRICS, judge_scores
 from adoptgate.kinds.dimensions import is_about
 from adoptgate.kinds.judge_swap import paired_frame, panels, retest_series
-from adoptgate.report.changes import replacements
 from adoptgate.report.model import Table, figure, table
 from adoptgate.report.rules import rule_row
 from adoptgate.stats.agreement import one_way
 from adoptgate.stats.bootstrap import Floats, Mask
 from adoptgate.stats.panels import CLEARLY, Health, length_bias, panel_agreement
 from adoptgate.text import code, codes, count
-from adoptgate.trial.lineups import Judge, Panel, graders_of, vendor_of
+from adoptgate.trial.lineups import Judge, Panel, graders_of, replacements, vendor_of
 from adoptgate.trial.record import Evidence
 
 # Where chance alone could give more agreement than this, the sample is too small to blame a judge.

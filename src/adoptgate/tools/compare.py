@@ -102,10 +102,13 @@ class Shortlist:
         return self.shortlisted[0].swap.proposal.is_practice
 
     @property
+    def is_of_judges(self) -> bool:
+        return self.shortlisted[0].trial.kind == "judge_swap"
+
+    @property
     def untried(self) -> list[str]:
         """A warning, if some rules were left out."""
-        is_of_judges = self.shortlisted[0].trial.kind == "judge_swap"
-        return untried_warnings(self.base) if self.is_practice and is_of_judges else []
+        return untried_warnings(self.base) if self.is_practice and self.is_of_judges else []
 
 
 def compare(host: Host, proposal: Proposal, paths: Sequence[Path], by: str | None) -> Shortlist:

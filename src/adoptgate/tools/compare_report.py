@@ -241,8 +241,11 @@ def _fix(
     if not passed:
         if not shortlist.is_practice:
             return "Try other candidates. A rejection also applies to any overlapping sample."
-        is_of_judges = shortlist.shortlisted[0].trial.kind == "judge_swap"
-        return "Try other candidates" + ", or give these to `adoptgate fit`" * is_of_judges + "."
+        return (
+            "Try other candidates"
+            + ", or give these to `adoptgate fit`" * shortlist.is_of_judges
+            + "."
+        )
     return (
         f"Confirm {code(passed[0].file)} on items that it has not seen, by the steps under "
         "“Confirm the winner”. The best of several tends to look better than it is."

@@ -5,6 +5,7 @@ An identity is a hash of everything that shapes the results of a judge or a mode
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 import numpy as np
 from pydantic import Field
@@ -148,6 +149,17 @@ class Panel(Strict):
     def without(self, other: "Panel") -> list[Judge]:
         theirs = {judge.identity for judge in other.judges}
         return [judge for judge in self.judges if judge.identity not in theirs]
+
+
+def replacements(old: Panel, new: Panel) -> Iterator[tuple[Judge | None, Judge | None]]:
+    """The judges that go and come, paired by name, and then by their order in a dimension."""
+    gone = {judge.name: judge for judge in old.without(new)}
+    come = {judge.name: judge for judge in new.without(old)}
+    for name in [name for name in gone if name in come]:
+        yield gone.pop(name), come.pop(name)
+    before, after = by_dimension(gone.values()), by_dimension(come.values())
+    for dimension in before | after:
+        yield from zip_longest(before.get(dimension, ()), after.get(dimension, ()))
 
 
 class Lineup(Strict):

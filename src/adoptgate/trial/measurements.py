@@ -170,6 +170,10 @@ class Measurements:
         """Those that have any measurement."""
         return {series: column for series, column in self._columns.copy().items() if column}
 
+    @property
+    def series_with_results(self) -> list[Series]:
+        return [series for series, one in self.columns.items() if not all(one.field("failure"))]
+
     def result(self, series: Series, item: str) -> Measurement | None:
         held = self.column(series).get(item)
         return None if held is None or held.failure else held
