@@ -229,6 +229,8 @@ class Repository:
                     if entry and entry.mode in (LINK_MODE, _SUBMODULE_MODE):
                         found.add(link)
             pending = {path for path in reached - found if path.split("/")[0] not in ("", "..")}
+            if not pending:
+                break
             found |= pending
         return sorted({*paths, *(path for path in found if not is_under(path, paths))})
 

@@ -59,7 +59,7 @@ class _Formatter(Formatter):
         return format(value, format_spec)
 
 
-_MEND_THE_JUDGES = "Edit the rubric and check it with `adoptgate try`, or swap the judges."
+_EDIT_THE_JUDGES = "Edit the rubric and check it with `adoptgate try`, or swap the judges."
 _RETRY = "`{{allow: retry, trial: {trial:.7}, reason: ...}}` under `exceptions`"
 _TRY_ANOTHER = (
     "Push a fix or another candidate. Re-running or loosening a rule does not change this result. "
@@ -430,17 +430,17 @@ _OF_A_MISSING_LICENCE = {
     ),
     "kappa_too_low": Wording(
         "their kappa with people is {kappa:.{digits}f}, and `gate` needs {mark:g}",
-        f"{_MEND_THE_JUDGES} Re-running gives the same result. If the cause was temporary, merge "
+        f"{_EDIT_THE_JUDGES} Re-running gives the same result. If the cause was temporary, merge "
         f"{_RETRY}.",
     ),
     "mark_missed": Wording(
         "their kappa with people is {kappa:.{digits}f}, and {decision:code} needs {mark:g}",
-        f"{_MEND_THE_JUDGES} If the cause was temporary, merge {_RETRY}.",
+        f"{_EDIT_THE_JUDGES} If the cause was temporary, merge {_RETRY}.",
     ),
     "in_dimension": Wording("in {dimension:code}, {cause}", "{cause_fix}"),
     "calibration_rule_missed": Wording(
         "they miss a rule of the `calibration` section",
-        f"{_MEND_THE_JUDGES} Re-running gives the same result. If the cause was temporary, merge "
+        f"{_EDIT_THE_JUDGES} Re-running gives the same result. If the cause was temporary, merge "
         f"{_RETRY}.",
     ),
     "calibration_undecided": Wording(

@@ -23,7 +23,7 @@ RESAMPLES = 120
 FRESH_SAMPLES = 4000
 # A frame that was picked as the best of many is partly lucky, and more so on few items. These two
 # widen its errors to allow for that. They were set by simulation.
-_LUCK_ITEMS, _MOST_LUCK = 100, 1.3
+_SELECTION_ITEMS, _MOST_WIDENING = 100, 1.3
 
 Check = tuple[Rule, Frame]
 """A rule, and the frame that it is decided on. All the frames have the same items."""
@@ -104,7 +104,7 @@ class _Draws:
         least = _least_variance(rule, estimator, scored, value) * (1 + self.ratio**2)
         error = error + self.noise * math.sqrt(max(0.0, least - float(error.var())))
         if errors.any():
-            error = error * min(_MOST_LUCK, math.sqrt(1 + _LUCK_ITEMS / len(frame)))
+            error = error * min(_MOST_WIDENING, math.sqrt(1 + _SELECTION_ITEMS / len(frame)))
         fresh, (down, up) = value + error * self.widening, self._reach(rule, frame, value)
         met = (fresh - down >= rule.low - TOLERANCE) & (fresh + up <= rule.high + TOLERANCE)
         is_nearer_low = value - down - rule.low < rule.high - value - up

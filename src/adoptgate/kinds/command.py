@@ -54,7 +54,8 @@ class Application:
                 if series not in self._copies:
                     self._copies[series] = self.sandbox.copy(runner, side)
         if self.needs_checking:
-            self._check_answers(runner, sides[: 1 + self._inputs.may_be_broken], cases, table)
+            may_work = sides if self._inputs.may_be_broken else sides[:1]
+            self._check_answers(runner, may_work, cases, table)
             self._check_obeys_the_model(runner, sides[1], cases[:FIRST_CASES])
             self.needs_checking = False
 

@@ -67,14 +67,14 @@ def _stored(
     names = sorted({name for labels in values.values() for name in labels})
     width = len(str(len(names)))  # so that the numbers sort as the names do
     numbered = {name: f"annotator {n:0{width}}" for n, name in enumerate(names, 1)}
-    one_copy: Callable[..., dict[str, float]] = cache(dict)  # for items with equal labels
+    interned: Callable[..., dict[str, float]] = cache(dict)  # for items with equal labels
     labelled = []
     for row, stored in zip(sample.items, items.store(sample, columns), strict=True):
         if row.id in values:
             task = row.text("task").strip()
             item = LabelledItem(
                 **{field.name: getattr(stored, field.name) for field in fields(stored)},
-                labels=one_copy(tuple((numbered[n], label) for n, label in values[row.id].items())),
+                labels=interned(tuple((numbered[n], label) for n, label in values[row.id].items())),
                 task_digest=digests.short(task) if task else None,
             )
             item.tuning = int(tuning_key(item)[:8], 16) % ONE_TUNING_ITEM_IN == 0
@@ -158,9 +158,9 @@ def _values(
                 Place(path, rating.line),
             ) from error
 
-    one_copy: Callable[..., dict[str, float]] = cache(dict)  # for items with equal labels
+    interned: Callable[..., dict[str, float]] = cache(dict)  # for items with equal labels
     return {
-        item: one_copy(tuple((who, value(rating)) for who, rating in sorted(ratings.items())))
+        item: interned(tuple((who, value(rating)) for who, rating in sorted(ratings.items())))
         for item, ratings in written.items()
     }
 

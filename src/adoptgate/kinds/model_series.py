@@ -50,12 +50,6 @@ def needs_timing(section: ModelSwap) -> bool:
     return any(rule_basis(rule) == "latency" for rule in section.rules)
 
 
-def needs_seen_calls(check: Check, section: ModelSwap) -> bool:
-    """Whether the check would pass on any answer whose tool calls the meter did not see."""
-    is_a_limit = check.never_calls or check.max_tool_calls is not None
-    return bool(is_a_limit and section.command and section.command.reply == "text")
-
-
 def rests_on_judges(rule: Rule, section: ModelSwap) -> bool:
     if rule.check or not is_about_quality(rule):
         return False

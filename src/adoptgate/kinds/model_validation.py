@@ -21,7 +21,6 @@ from adoptgate.kinds.model_series import (
     needed_comparisons,
     needs_grades,
     needs_judges,
-    needs_seen_calls,
     rests_on_judges,
     rule_basis,
 )
@@ -138,7 +137,9 @@ def _validate_checks(gate: Snapshot) -> None:
         place = gate.criteria_document.place("model_swap", "checks", index)
         _check_values(one, sample, place)
         _check_function(one, gate, place)
-        if needs_seen_calls(one, section) and not section.meter:
+        limits_tools = one.never_calls or one.max_tool_calls is not None
+        prints_text = section.command and section.command.reply == "text"
+        if limits_tools and prints_text and not section.meter:
             raise Invalid(
                 f"Without the meter no tool call is seen, so {code(one.name)} would always pass.",
                 "Give `command` `reply: json`, and have it print `tool_calls`.",

@@ -165,7 +165,7 @@ class SuiteWorkload(Workload):
         timed_earlier = {column.repeat for column in columns if table.column(column)}
         suite.sandbox.saw_calls |= any(held.calls for held in table)
         controls, control = Series(instrument, CONTROL), None
-        working = self.sides[self.inputs.may_be_broken]
+        working = self.sides[1] if self.inputs.may_be_broken else self.sides[0]
         for column, side in columns.items():
             is_stored = self.has_stored_incumbent and side is self.sides[0]
             if is_stored or (tests and all(table.result(column, test) for test in tests)):

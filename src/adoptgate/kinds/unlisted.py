@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import PurePosixPath
 
+from adoptgate.config.snapshot import Snapshot
 from adoptgate.git import is_under
+from adoptgate.trees import Committed, Files
 
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go)$")
 _NAMED = re.compile(r"""(?m)^[ \t]*(?:from|import) +\.*(\w+)|(?<=["'/])([\w.-]+)(?=["'/])""")
@@ -30,3 +32,16 @@ def used_but_unlisted(
         if at.parent in around or (at in packages and at.parent not in packages)
         if names & {at.name, _SOURCE.sub("", at.name)} and not is_under(str(at), listed)
     )
+
+
+def unlisted_changes(gate: Snapshot, base: str, head: Files) -> list[str]:
+    """The files that the head changes, of those that seem to be used but are not listed."""
+    if not (gate.application and isinstance(head, Committed)):
+        return []
+    repository, listed = head.repository, gate.watched_paths
+    differing = repository.differing_files(base, head.tree)
+    if not (changed := [path for path in differing if not is_under(path, listed)]):
+        return []
+    blobs = {path: blob for _, blob, path in repository.list_tree(head.tree, "-r")}
+    used = used_but_unlisted(blobs, lambda path: repository.read(blobs[path]), listed)
+    return [path for path in changed if is_under(path, used)]

@@ -91,7 +91,7 @@ def classify(host: Host, proposal: Proposal) -> "RunResult[GateReport] | Swap":
     with suppress(Invalid):
         base = Snapshot(base_files, gate)
         has_new_code = base.application and base.code_digest(merged) != base.code_digest(base_files)
-        if not (has_new_code or base.differs_in(merged, base.watched_paths)):
+        if not (has_new_code or base.differs_in(merged)):
             return RunResult(
                 GateReport.of("no-swap", because("unchanged"), gate), touches_gate=False
             )

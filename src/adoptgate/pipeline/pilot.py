@@ -50,7 +50,7 @@ def run_pilot(host: Host, gate: Snapshot, commit: str, kind: Kind, size: int) ->
         only = {item.id for item in items.seeded_order(sample.digest, sample.items)[:size]}
     proposal = Proposal(gate.path, commit, commit, is_practice=True, only=only)
     swap, ledger = Swap(proposal, twice, twice, lineup, lineup), Ledger(host.repository)
-    return finished(run(lambda: SwapPreparation(host, swap, ledger, kind).imagine()))
+    return finished(run(lambda: SwapPreparation(host, swap, ledger, kind).prepare_without_guards()))
 
 
 _NOT_IN_A_PILOT = frozenset({"comparisons", "latency", "labels"})

@@ -328,7 +328,7 @@ def _for_a_like_candidate(
             subject, candidate = _like(incumbent, kind)
             swap = Swap(offline, gate, gate, incumbent, candidate)
             preparation = SwapPreparation(host, swap, Ledger(host.repository), kind)
-            found = preparation.imagine()
+            found = preparation.prepare_without_guards()
             assert found.work
             measured = run_pilot(host, gate, proposal.head, kind, pilot) if pilot else None
             ahead = forecast(subject, found, measured)

@@ -17,7 +17,6 @@ from adoptgate.config.endpoints import Price
 from adoptgate.config.snapshot import Snapshot
 from adoptgate.decide.rules import check_rules
 from adoptgate.errors import Invalid, Place, Problem
-from adoptgate.git import is_under
 from adoptgate.host import Host
 from adoptgate.kinds.base import TrialInputs, Workload, swap_kind
 from adoptgate.kinds.calibration import (
@@ -31,7 +30,7 @@ from adoptgate.kinds.grading import Grades, grading_jobs
 from adoptgate.kinds.judge_swap import JudgeWorkload
 from adoptgate.kinds.model_series import MOST_ROUNDS
 from adoptgate.kinds.suite import Retired
-from adoptgate.kinds.unlisted import used_but_unlisted
+from adoptgate.kinds.unlisted import unlisted_changes
 from adoptgate.ledger import formats, reuse
 from adoptgate.ledger.branch import Ledger, Unwritable
 from adoptgate.ledger.entries import MOST_FILES, Entry
@@ -174,7 +173,7 @@ class SwapPreparation:
             return self._prepared(shown, is_settled=True)
         return self._to_measure(work, context, source)
 
-    def imagine(self) -> PreparedRun:
+    def prepare_without_guards(self) -> PreparedRun:
         """The work as it would be, whatever earlier trials might rule out."""
         work = self._plan_work()
         return self._to_measure(work, self._context(work), None)
@@ -435,25 +434,15 @@ class SwapPreparation:
                 f"This swap brings its own price for {code(use)}: {price.input:g} in and "
                 f"{price.output:g} out, in USD per million tokens. Check it."
             )
-        if unlisted := self._unlisted_changes():
+        if unlisted := unlisted_changes(
+            self._base, self._swap.proposal.base, self._swap.head.files
+        ):
             yield (
                 f"This also changes {codes(unlisted)}, which the application or its tests seem to "
                 "use. A change there starts no trial, even a later one in this pull request. Add "
                 "it to `paths` or `tests`."
             )
         yield from fallback_warnings(self._swap.incumbent, self._swap.candidate)
-
-    def _unlisted_changes(self) -> list[str]:
-        repository, head = self._host.repository, self._swap.head.files
-        if not (self._base.application and isinstance(head, Committed)):
-            return []
-        listed = self._base.watched_paths
-        differing = repository.differing_files(self._swap.proposal.base, head.tree)
-        if not (changed := [path for path in differing if not is_under(path, listed)]):
-            return []
-        blobs = {path: blob for _, blob, path in repository.list_tree(head.tree, "-r")}
-        used = used_but_unlisted(blobs, lambda path: repository.read(blobs[path]), listed)
-        return [path for path in changed if is_under(path, used)]
 
     def _notes_on_a_restore(self) -> Iterator[str]:
         restored = [one for one in self.state.deployments[:-1] if one.is_admitted][-1]

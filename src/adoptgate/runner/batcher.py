@@ -224,9 +224,9 @@ class Batcher:
         return None
 
     def _failed_to_read(self, batch: Batch, fault: Fault) -> None:
-        is_owed = batch.name in self.account.batches and not batch.spend
+        is_uncollected = batch.name in self.account.batches and not batch.spend
         is_recent = datetime.now(UTC) - batch.at <= 2 * TIME_TO_END
-        is_lost = fault.cause == "HTTP 404" and not (is_owed and is_recent)
+        is_lost = fault.cause == "HTTP 404" and not (is_uncollected and is_recent)
         # A server with no batch API may give any error, and so can never say that it has none.
         if is_lost or not (batch.id or self.endpoint.uses_batches):
             self.log(f"The batch {batch.id or batch.name} is given up ({fault.cause}).")

@@ -250,8 +250,10 @@ class Meter:
             execution.unanswered[digest] = outcome.cause
         elif exchange.route.kind != "free":  # libraries probe for routes that a server may lack
             execution.refusals.append(outcome)
-            unheard = replace(exchange, pass_on=_discard)
-            again = partial(self._call, execution, llm, unheard, slot if is_model_call else None)
+            without_client = replace(exchange, pass_on=_discard)
+            again = partial(
+                self._call, execution, llm, without_client, slot if is_model_call else None
+            )
             execution.ask_again[digest] = again
         return outcome
 

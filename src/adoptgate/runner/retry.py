@@ -137,7 +137,7 @@ OTHER_MODEL_REPLIES = 5
 _COME_BACK = "Run again later. Everything measured so far is kept."
 # How servers refuse an output limit that is too high for the model.
 _LIMIT_REFUSED = ("HTTP 400", "HTTP 422", TOO_LONG)
-_SELDOM_ONE_ITEM = ("HTTP 402", "HTTP 404")
+_USUALLY_THE_ENDPOINT = ("HTTP 402", "HTTP 404")
 
 
 class Unavailable(Incomplete):
@@ -253,13 +253,13 @@ class RetryingClient:
         if not self._refused_in_a_row:
             return False
         results = max(self._replies, self.results())
-        is_seldom = fault.cause.startswith(_SELDOM_ONE_ITEM)
+        is_likely_the_endpoint = fault.cause.startswith(_USUALLY_THE_ENDPOINT)
         # An application may make too few calls to show that a model is retired, or credit spent.
-        cannot_wait = is_seldom and math.isinf(self.calls_due())
+        cannot_wait = is_likely_the_endpoint and math.isinf(self.calls_due())
         if not results and (self.calls_due() <= 1 or cannot_wait):
             return True
         most = BAD_REQUEST_REFUSALS + results // RESULTS_PER_REFUSAL
-        return self._refused_in_a_row >= most and (is_seldom or self.is_needed())
+        return self._refused_in_a_row >= most and (is_likely_the_endpoint or self.is_needed())
 
     async def _pace(self) -> None:
         """Each failed attempt counts against the cap, so an outage is probed one call at a time."""

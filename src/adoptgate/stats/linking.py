@@ -48,7 +48,7 @@ def linked_mean(
     """`chain` leads from the judges who gave `scores` to those whose mean is wanted."""
     ends = [_interval(scores, tasks, chain, tail, power) for power in (_REGRESSION, _REVERSE)]
     moved = _under_label_shift(scores, chain) - float(_through(chain, _REVERSE)(scores).mean())
-    ends.append((ends[1][0] + moved, ends[1][1] + moved))  # it borrows the reverse one's margins
+    ends.append((ends[1][0] + moved, ends[1][1] + moved))  # with the reverse regression's width
     mean = float(_through(chain, _EQUATING)(scores).mean())
     low, mean, high = np.clip([min(mean, *map(min, ends)), mean, max(mean, *map(max, ends))], 0, 1)
     return float(mean), (float(low), float(high))

@@ -197,7 +197,7 @@ class _Fitter:
         self._trials.add(swap.trial().id)
         preparation = SwapPreparation(self._host, swap, self._ledger)
         prepared = preparation.prepare()
-        return preparation.imagine() if prepared.is_settled else prepared
+        return preparation.prepare_without_guards() if prepared.is_settled else prepared
 
     def _run(self, swap: Swap) -> RunResult[GateReport]:
         self._ledger.publish()

@@ -67,7 +67,7 @@ def _stored(sample: Sample, columns: Sequence[str]) -> list[StoredItem]:
     turns = {}
     if any(item.id != item.written_id for item in sample.items):
         turns = {item.id: n for n, item in enumerate(seeded_order(sample.digest, sample.items))}
-    one_copy: Callable[..., dict[str, Any]] = cache(dict)  # for items with equal slices or ranks
+    interned: Callable[..., dict[str, Any]] = cache(dict)  # for items with equal slices or ranks
     stored = []
     for item in sample.items:
         answer = item.text("output")
@@ -79,8 +79,8 @@ def _stored(sample: Sample, columns: Sequence[str]) -> list[StoredItem]:
                 digest=item.digest,
                 text=digests.short(words) if any(words) else None,
                 length=len(answer) if answer else int(stated) if stated.isdecimal() else None,
-                slices=one_copy(tuple((c, names[c][item.text(c).strip()]) for c in columns)),
-                ranks=one_copy(tuple((c, rank[_written(item, c)]) for c, rank in ranks.items())),
+                slices=interned(tuple((c, names[c][item.text(c).strip()]) for c in columns)),
+                ranks=interned(tuple((c, rank[_written(item, c)]) for c, rank in ranks.items())),
                 vendor=vendor.get(item.text("system").strip()),
                 turn=turns.get(item.id),
                 unwrapped=_is_wrapped_conversation(item.cells.get("input")),
