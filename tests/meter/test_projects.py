@@ -106,3 +106,33 @@ def test_plan_gives_the_bill_of_a_dearer_model_once_it_is_adopted(gate):
     gate.merge()
     planned = gate.cli("plan", "--base", "main").output
     assert "round takes 3 calls and $0.0042" in " ".join(planned.split())
+
+
+def test_tests_that_only_the_candidate_passes_dilute_no_regression(gate):
+    more = """
+@pytest.mark.parametrize("n", range(getattr(agent, "EXTRA", 0)))
+def test_made_from_the_code(n):
+    assert agent.answer("question 0") == "answer 0"
+"""
+    with_pytest(gate, more)
+    with gate.editing(CRITERIA) as criteria:
+        criteria["model_swap"]["rules"] = [{"metric": "regression_rate", "max": "10%"}]
+    gate.register()
+    gate.branch()
+    broken = "def answer(question): return ask(question.replace('1', '9'))"
+    gate.write(APP, f"from small_sdk import *\nEXTRA = 30\n{broken}")
+    gate.commit()
+    result = gate.run()
+    assert (result.verdict, result.rule("regression_rate")["value"]) == ("reject", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("hides", "verdict"),
+    [
+        ("__import__('pytest').xfail()", "incomplete"),
+        ("__import__('pytest').fail('[XPASS(strict)] fixed', pytrace=False)", "reject"),
+    ],
+)
+def test_the_application_cannot_pass_a_failure_off_as_expected(gate, hides, verdict):
+    with_pytest(gate, "").propose(f"if '1' in question: {hides}\n{ASKS}")
+    assert gate.run().verdict == verdict

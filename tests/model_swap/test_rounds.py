@@ -213,3 +213,9 @@ def test_the_report_sets_a_real_regression_apart_from_flaky_cases(gate, server):
     assert (passed["c0"], passed["c9"]) == ("2 of 2 → 0 of 2", "2 of 2 → 1 of 2")
     assert "5 cases regressed" in result.read("report.md")
     assert "question 9" not in result.read("report.md")
+
+
+def test_the_report_gives_each_sides_agreement_with_itself(gate, server):
+    server.models.update(old=in_turn((), {0, 1}), new=in_turn({0, 1, 2}, ()))
+    summary = " ".join(gate.set_up(server, repeats=2).propose().run().report["summary"])
+    assert "the incumbent on 90% and the candidate on 85% of cases" in summary

@@ -106,6 +106,12 @@ def _flaky_table(paired: PairedResults, noun: str) -> Iterator[Table]:
 def _about_noise(paired: PairedResults, noun: str) -> Iterator[str]:
     if varied := int(np.any(flaky(paired), axis=0).sum()):
         yield f"{count(varied, f'{noun} is', f'{noun}s are')} flaky: the result varies by round."
+        agreements = [
+            f"the {side.name} on {1 - varies.mean():.0%}"
+            for side, varies in zip(paired.sides, flaky(paired), strict=True)
+            if side.repeats > 1
+        ]
+        yield f"Across rounds, each side agrees with itself: {' and '.join(agreements)} of {noun}s."
     elif any(side.repeats > 1 for side in paired.sides):
         yield f"No {noun}'s result varied by round."
     plan, rounds = paired.evidence.context.rounds, paired.evidence.round
