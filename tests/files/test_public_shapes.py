@@ -243,3 +243,12 @@ def test_judges_grade_the_last_turn_of_a_conversation(project, server):
         ).code
         == 0
     )
+
+
+def test_a_conversation_that_ends_in_a_tool_call_is_not_graded_as_an_empty_answer(gate, server):
+    call = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+    turns = [{"role": "user", "content": "question 1"}, {"role": "assistant", "tool_calls": [call]}]
+    answered = [turns[0], {"role": "assistant", "content": "answer 1"}]
+    gate.set_up(server).write("../chats.jsonl", [{"messages": turns}, {"messages": answered}])
+    result = gate.cli("score", "--sample", "../chats.jsonl")
+    assert (result.code, server.calls()) == (2, 0)

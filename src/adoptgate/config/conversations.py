@@ -189,7 +189,7 @@ def take_answer(row: dict[str, Any]) -> None:
     if "output" not in row and (column := _column_of(row)):
         with suppress(ValueError):
             *earlier, last = turns_in(row[column]) or []
-            if last["role"] == "assistant":
+            if last["role"] == "assistant" and "tool_calls" not in last:
                 row["input"], row["output"] = earlier, last["content"]
 
 
