@@ -147,6 +147,14 @@ def test_turning_economy_off_gets_past_a_server_with_no_batch_api(gate, api, sta
     assert gate.run().verdict == "adopt"
 
 
+def test_requests_that_a_batch_never_answers_adopt_nothing(gate, api):
+    gate.set_up(api, **lab(api, retries=0)).propose()
+    api.behave = lambda asked: (
+        error(400) if asked.model == "new" and asked.item < 6 else graded(asked)
+    )
+    assert (gate.run().verdict, bool(api.batches)) == ("incomplete", True)
+
+
 def test_two_waiting_trials_share_the_incumbents_batch(gate, api):
     gate.set_up(api, **lab(api, wait_minutes=0))
     for is_held, verdict in ((True, "incomplete"), (False, "adopt")):

@@ -35,6 +35,15 @@ def test_a_provider_that_refuses_2_percent_of_items_gives_a_verdict(gate, api, s
     assert len(api.asked) == 200
 
 
+@pytest.mark.parametrize("status", [400, 402, 404])
+def test_refused_items_cannot_hide_a_miss(gate, api, status):
+    section = {"max_missing": "5%", "rules": [{"metric": "crossing_rate", "max": "3%"}]}
+    gate.set_up(api, size=100, section=section).propose()
+    refuse = refusing(lambda item: item % 25 == 0, status)
+    api.behave = lambda asked: refuse(asked) if asked.model == "new" else graded(asked)
+    assert gate.run().reason == ("incomplete", "rule_undecided")
+
+
 def test_credit_that_runs_out_near_the_end_is_named(gate, api):
     gate.set_up(api, size=100).propose()
     api.behave = lambda asked: error(402) if len(api.asked) > 120 else graded(asked)

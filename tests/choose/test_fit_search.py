@@ -12,6 +12,7 @@ from adoptgate.kinds.fitting import what_may_help
 from adoptgate.pipeline.decide import decide
 from adoptgate.stats import score_maps
 from bench.fitting import JUDGES, evidence, one_run
+from tests.support.project import LINEUP
 from tests.support.simulated_judges import Simulated, fit, lineup, propose_the_offer, register
 
 
@@ -37,6 +38,13 @@ def test_nothing_is_offered_where_there_is_no_saving(name):
 def test_a_small_sample_with_no_crossing_promises_nothing(project, rule):
     register(project, {"new": Simulated(shift=-0.7, noise=1.1)}, size=100, rules=[rule])
     assert fit(project, "new.yaml").code == 1
+
+
+def test_an_offer_is_not_released_without_its_own_trial(project):
+    register(project, {"new": Simulated(shift=-1, noise=0.5)})
+    project.write(LINEUP, fit(project, "new.yaml").read("lineup.yaml"))
+    project.commit()
+    assert project.cli("release").code == 1
 
 
 def test_the_judges_that_are_left_make_up_for_one_that_is_dropped(project):

@@ -262,6 +262,14 @@ def test_a_change_of_dependencies_is_a_new_trial(gate, kind):
     assert gate.cli("release").code == 0
 
 
+def test_half_a_fix_for_a_broken_main_is_not_released(gate):
+    gate.set_up().write_code("raise KeyError")
+    gate.commit("Pushed straight to main")
+    assert gate.propose(f"assert '0' in question\n{ASKS}").run().verdict == "adopt"
+    gate.merge()
+    assert gate.cli("release").code == 1
+
+
 @pytest.mark.parametrize(("is_fixed", "verdict"), [(True, "adopt"), (False, "incomplete")])
 def test_a_fix_for_a_command_that_main_broke_is_measured(gate, is_fixed, verdict):
     gate.set_up().write_code("raise KeyError")
